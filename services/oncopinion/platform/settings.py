@@ -1,0 +1,104 @@
+"""Settings, from `ONCOPINION_*` variables and a TOML file. Variables win."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from oncopinion.platform.errors import ConfigurationError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Strict(BaseModel):
+    """The base of all that people write: a misspelled key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class AssaySettings(Strict):
+    """One of a laboratory's tests."""
+
+    genes: list[str] = []
+    exome: bool = False
+    change_types: list[Literal["small_variant", "copy_number", "fusion"]] = []
+    order_codes: list[str] = Field(default=[], description="`system|code`, or a bare code")
+
+    @model_validator(mode="after")
+    def _says_what_is_tested(self) -> Self:
+        if bool(self.genes) == self.exome:
+            raise ValueError("give either `genes` or `exome = true`")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ONCOPINION_", extra="forbid", frozen=True)
+
+    home: Path = Field(default_factory=lambda: Path.home() / ".oncopinion")
+    gateway_address: str = "127.0.0.1:50051"
+    intake_address: str = "127.0.0.1:50052"
+    inference_address: str = "127.0.0.1:50053"
+    explanation_address: str = "127.0.0.1:50054"
+    registry_address: str = "127.0.0.1:50055"
+    default_timeout_seconds: float = Field(default=60, gt=0)
+    device: Device = "auto"
+    inference_threads: int = Field(default=1, ge=1)
+    max_batch_size: int = Field(default=32, ge=1)
+    mlflow_uri: str | None = None
+    assays: dict[str, AssaySettings] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        from pydantic_settings import InitSettingsSource
+
+        given = env_settings() | init_settings()
+        home = Path(given.get("home") or Path.home() / ".oncopinion").expanduser()
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(home))
+
+    def address_of(self, service: str) -> str:
+        return str(getattr(self, f"{service}_address"))
+
+    def private_home(self) -> Path:
+        """The folder of local state, made on first use and closed to other users."""
+        home = self.home.expanduser().resolve()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return home
+
+
+def _read_file(home: Path) -> dict[str, Any]:
+    named = os.environ.get("ONCOPINION_CONFIG")
+    path = Path(named) if named else home / "settings.toml"
+    if not named and not path.exists():
+        return {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ConfigurationError(f"cannot read the settings in {path}: {error}") from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise ConfigurationError(f"invalid settings: {describe_invalid(error)}") from None
+    except SettingsError as error:
+        raise ConfigurationError(f"invalid settings: {error}") from None
