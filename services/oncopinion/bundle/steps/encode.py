@@ -1,0 +1,79 @@
+"""The `encode` step: a Case as the inputs of a genomic graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncopinion.bundle.steps.coverage import CHANGE_TYPES, COPY_NUMBER, tested_genes
+from oncopinion.bundle.steps.features import extract_features
+from oncopinion.bundle.steps.findings import HIGH_LEVEL, Findings, select_findings
+from oncopinion.platform.settings import Strict
+from oncopinion.v1 import case_pb2 as pb
+
+_SHARES = {"most genes": 0.8, "many genes": 0.35, "few genes": 0.0}
+_UNSTATED = "reported findings only"
+_TUMOR_ONLY_VARIANTS = 4
+
+
+class EncodeStep(Strict):
+    step: Literal["encode"] = "encode"
+    genes: list[str]
+    hotspots: list[str]  # `KRAS 12`: a gene and a codon.
+    inputs: list[str]  # Feature names, in the graph's order.
+
+
+@dataclass(slots=True)
+class Encoded:
+    rows: list[int]
+    values: list[float]
+    tested: NDArray[np.bool_]
+    findings: Findings
+    coverage_stated: bool
+    group: str  # Reports of one group are calibrated together.
+
+
+class Encoder:
+    def __init__(self, step: EncodeStep) -> None:
+        self.genes = {gene: position for position, gene in enumerate(step.genes)}
+        self.hotspots = frozenset(step.hotspots)
+        self._rows = {name: row for row, name in enumerate(step.inputs)}
+
+    def encode(self, case: pb.Case) -> Encoded:
+        findings = select_findings(case, self.genes)
+        features = extract_features(findings.counted, case.patient.sex, self.hotspots)
+        known = [name for name in features if name in self._rows]
+        tested = tested_genes(case, self.genes)
+        stated = bool(case.studied)
+        return Encoded(
+            rows=[self._rows[name] for name in known],
+            values=[features[name] for name in known],
+            tested=tested,
+            findings=findings,
+            coverage_stated=stated,
+            group=_group(tested, stated, findings, features.possibly_inherited),
+        )
+
+    def stack(self, cases: Sequence[Encoded]) -> dict[str, NDArray[np.float32]]:
+        """The graph's `features` [batch, inputs] and `tested` [batch, change types, genes]."""
+        features = np.zeros((len(cases), len(self._rows)), dtype=np.float32)
+        tested = np.empty((len(cases), len(CHANGE_TYPES), len(self.genes)), dtype=np.float32)
+        for position, case in enumerate(cases):
+            features[position, case.rows] = case.values
+            tested[position] = case.tested
+        return {"features": features, "tested": tested}
+
+
+def _group(tested: NDArray[np.bool_], stated: bool, findings: Findings, suspects: int) -> str:
+    share = np.count_nonzero(tested[0]) / tested.shape[1]
+    amount = next(name for name, least in _SHARES.items() if share >= least)
+    if not stated:
+        amount = _UNSTATED
+    if suspects >= _TUMOR_ONLY_VARIANTS:
+        return f"{amount}, tumor-only"
+    has_copy_number = tested[COPY_NUMBER].any() or any(
+        variant.copy_number_level in HIGH_LEVEL for variant in findings.counted
+    )
+    return f"{amount}, {'with' if has_copy_number else 'without'} copy number"

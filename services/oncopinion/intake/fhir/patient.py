@@ -1,0 +1,124 @@
+"""Who the documents are about. Two patients are never one case."""
+
+from dataclasses import dataclass, field
+
+from oncopinion.intake.fhir.elements import (
+    SHAPE_ERRORS,
+    Json,
+    as_list,
+    codes,
+    extensions,
+    identifier_key,
+)
+from oncopinion.intake.fhir.record import Record, Resource, relative_url
+from oncopinion.platform.errors import (
+    MalformedDocumentError,
+    MultiplePatientsError,
+    NoPatientDataError,
+)
+from oncopinion.v1 import case_pb2 as pb
+
+_CLINICAL = ("Observation", "DiagnosticReport", "Condition", "Specimen", "Procedure")
+_SEXES = {
+    **dict.fromkeys(("female", "f", "248152002"), pb.SEX_FEMALE),
+    **dict.fromkeys(("male", "m", "248153007"), pb.SEX_MALE),
+}
+
+
+@dataclass
+class _Identity:
+    """`keys` can show that two mentions are one person; `facts` can show that they are not."""
+
+    keys: set[str]
+    facts: dict[str, set[str]] = field(default_factory=dict)
+
+    def absorb(self, other: "_Identity") -> bool:
+        if self.keys.isdisjoint(other.keys) or any(
+            values.isdisjoint(self.facts.get(name, values)) for name, values in other.facts.items()
+        ):
+            return False
+        self.keys |= other.keys
+        self.facts |= other.facts
+        return True
+
+
+def read_patient(record: Record) -> pb.Patient:
+    patients = record.by_type["Patient"]
+    if not patients and not any(record.by_type[kind] for kind in _CLINICAL):
+        raise NoPatientDataError(
+            "the documents hold no patient data: no Patient, " + ", ".join(_CLINICAL)
+        )
+    try:
+        identities = [_identity(patient.body) for patient in patients] + _absent_subjects(record)
+        sex = _sex(record, patients)
+    except SHAPE_ERRORS:
+        raise MalformedDocumentError(
+            "a Patient or a subject is not valid FHIR R4, so the patient cannot be identified"
+        ) from None
+    if not identities:
+        return pb.Patient()
+    person, *others = identities
+    while others:
+        unmatched = [other for other in others if not person.absorb(other)]
+        if len(unmatched) == len(others):
+            raise MultiplePatientsError(
+                "the documents are about more than one patient; send one patient in each request, "
+                "with every subject referring to the same Patient"
+            )
+        others = unmatched
+    ids = sorted(key for key in person.keys if "|" not in key)
+    return pb.Patient(
+        id=ids[0].removeprefix("Patient/") if ids else "",
+        identifiers=sorted(key for key in person.keys if "|" in key),
+        sex=sex,
+    )
+
+
+def _identity(patient: Json) -> _Identity:
+    identity = _Identity({f"Patient/{patient['id']}"} if patient.get("id") else set())
+    for identifier in as_list(patient.get("identifier")):
+        if value := identifier.get("value"):
+            identity.keys.add(identifier_key(identifier))
+            identity.facts.setdefault(f"{identifier.get('system')}|", set()).add(str(value))
+    if born := patient.get("birthDate"):
+        identity.facts["birth year"] = {born[:4]}
+        if len(born) >= len("2000-01-01"):
+            identity.facts["birth date"] = {born[:10]}
+    if (gender := str(patient.get("gender")).lower()) in _SEXES:
+        identity.facts["gender"] = {gender}
+    if families := {n["family"].lower() for n in as_list(patient.get("name")) if n.get("family")}:
+        identity.facts["family name"] = families
+    return identity
+
+
+def _absent_subjects(record: Record) -> list[_Identity]:
+    """Patients that resources refer to, but that are not among the documents."""
+    absent = {}
+    for kind in (*_CLINICAL, "ServiceRequest"):
+        for resource in record.by_type[kind]:
+            subject = resource.body.get("subject")
+            if not subject or record.resolve(resource, subject, "Patient"):
+                continue
+            keys = {relative_url(url)} if (url := subject.get("reference")) else set()
+            if identifier := subject.get("identifier"):
+                keys.add(identifier_key(identifier))
+            if keys:
+                absent[frozenset(keys)] = _Identity(keys)
+    return list(absent.values())
+
+
+def _sex(record: Record, patients: list[Resource]) -> pb.Sex.ValueType:
+    at_birth = [
+        code
+        for patient in patients
+        for extension in extensions(patient.body, "birthsex")
+        for code in (extension.get("valueCode"), *codes(extension.get("valueCodeableConcept")))
+    ]
+    for recorded in (at_birth, [patient.body.get("gender") for patient in patients]):
+        sexes = {_SEXES[code.lower()] for code in recorded if code and code.lower() in _SEXES}
+        if len(sexes) == 1:
+            return sexes.pop()
+        if sexes:
+            record.note(pb.NOTE_KIND_CONFLICT, patients[0], "two sexes are recorded; none is used")
+            break
+    return pb.SEX_UNSPECIFIED

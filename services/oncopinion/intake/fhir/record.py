@@ -1,0 +1,172 @@
+"""The resources of a submission, with references between them resolved."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import orjson
+
+from oncopinion.intake.fhir.elements import SHAPE_ERRORS, Json, as_list, codes, identifier_key
+from oncopinion.platform.errors import (
+    EmptyDocumentError,
+    MalformedDocumentError,
+    TooLargeError,
+    UnsupportedDocumentError,
+)
+from oncopinion.v1 import case_pb2 as pb
+
+MAX_RESOURCES = 500_000
+_NOT_JSON = {b"<": "XML", b"##fileformat=VCF": "VCF", b"%PDF": "a PDF", b"PK": "a zip archive"}
+
+
+@dataclass(slots=True, eq=False)
+class Resource:
+    type: str
+    body: Json
+    document: int
+    container: "Resource | None" = None
+    contained: dict[str, "Resource"] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.type}/{self.body.get('id') or '(no id)'}"
+
+
+class Record:
+    def __init__(self, documents: Sequence[pb.Document]) -> None:
+        if not documents:
+            raise EmptyDocumentError("no document was sent")
+        self.notes: list[pb.Note] = []
+        self.by_type: defaultdict[str, list[Resource]] = defaultdict(list)
+        self._observations: defaultdict[str, list[Resource]] = defaultdict(list)
+        self._by_url: defaultdict[str, list[Resource]] = defaultdict(list)
+        self._by_identifier: dict[str, dict[str, Resource]] = {}
+        self._count = 0
+        for position, document in enumerate(documents, start=1):
+            self._add(_parse(document.content, position), position)
+
+    def observations(self, *wanted: str) -> list[Resource]:
+        return list(dict.fromkeys(r for code in wanted for r in self._observations.get(code, ())))
+
+    def note(self, kind: pb.NoteKind.ValueType, resource: Resource | None, message: str) -> None:
+        self.notes.append(
+            pb.Note(kind=kind, source=resource.name if resource else "", message=message)
+        )
+
+    @contextmanager
+    def reading(self, resource: Resource) -> Iterator[None]:
+        """Leave out a resource of the wrong shape, with a note, and carry on."""
+        try:
+            yield
+        except SHAPE_ERRORS:
+            self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it could not be read")
+
+    def resolve(self, source: Resource, reference: Json, target: str) -> Resource | None:
+        """The resource of type `target` that is meant. The source's own document comes first."""
+        url = reference.get("reference")
+        if not url:
+            identifier = reference.get("identifier")
+            return self._identified(target).get(identifier_key(identifier)) if identifier else None
+        if url.startswith("#"):
+            owner = source.container or source
+            found = [owner.contained[url[1:]]] if url[1:] in owner.contained else []
+        else:
+            found = self._by_url.get(url) or self._by_url.get(relative_url(url)) or []
+        best = None
+        for resource in found:
+            if resource.type == target:
+                if resource.document == source.document:
+                    return resource
+                best = best or resource
+        return best
+
+    def follow(self, source: Resource, element: str, target: str) -> list[Resource]:
+        found = (self.resolve(source, link, target) for link in as_list(source.body.get(element)))
+        return [resource for resource in found if resource]
+
+    def _identified(self, target: str) -> dict[str, Resource]:
+        if target not in self._by_identifier:
+            self._by_identifier[target] = {
+                identifier_key(identifier): resource
+                for resource in self.by_type[target]
+                for identifier in as_list(resource.body.get("identifier"))
+            }
+        return self._by_identifier[target]
+
+    def _add(self, root: Json, document: int) -> None:
+        pending: list[tuple[Json, str | None, Resource | None]] = [(root, None, None)]
+        # The list grows as Bundles are opened, so nesting costs no recursion.
+        for body, url, container in pending:
+            kind = body.get("resourceType") if isinstance(body, dict) else None
+            if not isinstance(kind, str):
+                self.note(pb.NOTE_KIND_LEFT_OUT, None, "an entry is not a FHIR resource")
+                continue
+            resource = Resource(kind, body, document, container)
+            self.by_type[kind].append(resource)
+            try:
+                self._index(resource, url)
+                if kind in ("Bundle", "Parameters") or "contained" in body:
+                    pending += _inner_resources(resource)
+            except SHAPE_ERRORS:
+                if kind in ("Bundle", "Parameters"):
+                    raise MalformedDocumentError(
+                        f"document {document} is not valid FHIR: its entries are not a list of "
+                        "objects"
+                    ) from None
+                self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it has no usable code")
+            if self._count + len(pending) > MAX_RESOURCES:
+                raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
+        self._count += len(pending)
+
+    def _index(self, resource: Resource, url: str | None) -> None:
+        if own_id := resource.body.get("id"):
+            if resource.container:
+                resource.container.contained[str(own_id)] = resource
+            else:
+                self._by_url[resource.name].append(resource)
+        if url and url != resource.name:
+            self._by_url[url].append(resource)
+            if not own_id:
+                self._by_url[relative_url(url)].append(resource)
+        if resource.type == "Observation":
+            for code in codes(resource.body.get("code")):
+                self._observations[code].append(resource)
+
+
+def relative_url(url: str) -> str:
+    """`https://host/fhir/Patient/1/_history/2` as `Patient/1`."""
+    return "/".join(url.partition("/_history/")[0].split("/")[-2:])
+
+
+def _inner_resources(resource: Resource) -> list[tuple[Json, str | None, Resource | None]]:
+    body = resource.body
+    if resource.type not in ("Bundle", "Parameters"):
+        return [(inner, None, resource) for inner in body["contained"]]
+    entries = list(body.get("entry") or body.get("parameter") or ())
+    for entry in entries:
+        entries += entry.get("part", ())
+    return [(e["resource"], e.get("fullUrl"), None) for e in entries if "resource" in e]
+
+
+def _parse(content: bytes, position: int) -> Json:
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    if not content or content.isspace():
+        raise EmptyDocumentError(f"document {position} is empty")
+    try:
+        root = orjson.loads(content)
+    except orjson.JSONDecodeError as error:
+        for start, name in _NOT_JSON.items():
+            if content.lstrip().startswith(start):
+                raise UnsupportedDocumentError(
+                    f"document {position} is {name}; send FHIR R4 JSON"
+                ) from None
+        raise MalformedDocumentError(
+            f"document {position} is not valid UTF-8 JSON: {error.msg} at line {error.lineno}, "
+            f"column {error.colno}"
+        ) from None
+    if not isinstance(root, dict) or not isinstance(root.get("resourceType"), str):
+        raise UnsupportedDocumentError(
+            f"document {position} is JSON but not FHIR: it has no resourceType"
+        )
+    return root

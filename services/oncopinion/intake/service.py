@@ -1,0 +1,47 @@
+"""The intake service: documents in, Cases out."""
+
+import asyncio
+
+from oncopinion.intake.assays import Assays
+from oncopinion.intake.fhir.case import read_fhir
+from oncopinion.knowledge.genes import gene_names
+from oncopinion.platform.errors import to_failure
+from oncopinion.platform.settings import Settings
+from oncopinion.v1 import case_pb2, intake_pb2
+
+# A thread costs more than a small report takes; a large one must not stall the event loop.
+_INLINE_BYTES = 1 << 21
+
+
+def read_case(submission: intake_pb2.Submission, assays: Assays) -> case_pb2.Case:
+    case, order_codes, complete = read_fhir(submission.documents)
+    assays.apply(case, submission.assay, order_codes)
+    if case.studied and not complete:
+        del case.studied[:]
+        case.notes.add(
+            kind=case_pb2.NOTE_KIND_LEFT_OUT,
+            message="the regions studied: a variant could not be laid to a gene, "
+            "so no gene can be taken as normal",
+        )
+    return case
+
+
+class IntakeService:
+    def __init__(self, settings: Settings) -> None:
+        gene_names()
+        self._assays = Assays(settings.assays)
+
+    async def ReadCases(self, request: intake_pb2.ReadCasesRequest) -> intake_pb2.ReadCasesResponse:
+        size = sum(len(document.content) for item in request.items for document in item.documents)
+        if size <= _INLINE_BYTES:
+            return self._read_all(request)
+        return await asyncio.to_thread(self._read_all, request)
+
+    def _read_all(self, request: intake_pb2.ReadCasesRequest) -> intake_pb2.ReadCasesResponse:
+        response = intake_pb2.ReadCasesResponse()
+        for submission in request.items:
+            try:
+                response.results.add(case=read_case(submission, self._assays))
+            except Exception as error:
+                response.results.add(failure=to_failure(error))
+        return response

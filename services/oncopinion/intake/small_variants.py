@@ -1,0 +1,70 @@
+"""A small variant's effect, from whichever of its descriptions a laboratory gives."""
+
+import re
+from collections.abc import Iterable
+
+from oncopinion.knowledge.hgvs import parse_protein_change
+from oncopinion.knowledge.nucleotides import NucleotideChange, parse_nucleotide_change
+from oncopinion.v1 import case_pb2 as pb
+
+_TERT_NAMES = re.compile(r"C2(28|50)T|promoter", re.IGNORECASE)
+# Upstream of TERT's start codon in both GRCh37 and GRCh38.
+_TERT_POSITIONS = range(1_295_105, 1_295_600)
+_CODING = re.compile(r"\bc\.[^\s;,]+", re.IGNORECASE)
+_PROTEIN = re.compile(r"\bp\.\S+|(?<![\w.>])[A-Z](?:[a-z]{2})?\d+(?:[A-Z*]|_|del|dup|fs)\S*")
+_BASES = re.compile(r"[ACGT]+")
+
+
+def describe_small_variant(
+    variant: pb.Variant,
+    *,
+    protein: Iterable[str] = (),
+    coding: Iterable[str] = (),
+    genomic: Iterable[str] = (),
+    names: Iterable[str] = (),
+    alleles: tuple[str, str] = ("", ""),
+    position: int = 0,
+) -> int:
+    """Fill in the changes, codon, alleles and consequence. Returns the bases spanned, if known.
+
+    `names` are free descriptions, such as `EGFR L858R`. A stated consequence is kept.
+    """
+    protein, names = list(protein), list(names)
+    coding_text, on_transcript = _first_change(
+        found[0] for text in (*coding, *names) if (found := _CODING.search(text))
+    )
+    variant.coding_change = coding_text
+    variant.genomic_change, on_genome = _first_change(genomic)
+    if variant.gene == "TERT" and (
+        on_transcript.upstream
+        or (on_genome.position or position) in _TERT_POSITIONS
+        or any(map(_TERT_NAMES.search, (*protein, *names)))
+    ):
+        variant.consequence = pb.CONSEQUENCE_PROMOTER
+    else:
+        protein += (
+            found[0] for text in names if (found := _PROTEIN.search(text.replace(variant.gene, "")))
+        )
+        if change := next(filter(None, map(parse_protein_change, protein)), None):
+            variant.protein_change, variant.codon = change.short, change.codon
+            variant.consequence = variant.consequence or change.consequence
+    variant.consequence = variant.consequence or on_transcript.consequence
+    variant.codon = variant.codon or on_transcript.codon
+    for reference, alternate in (
+        (alleles[0].upper(), alleles[1].upper()),
+        (on_genome.reference, on_genome.alternate),
+        (on_transcript.reference, on_transcript.alternate),
+    ):
+        if _BASES.fullmatch(reference) and _BASES.fullmatch(alternate):
+            variant.reference_allele, variant.alternate_allele = reference, alternate
+            break
+    return max(on_genome.length, on_transcript.length)
+
+
+def _first_change(texts: Iterable[str]) -> tuple[str, NucleotideChange]:
+    first = ""
+    for text in texts:
+        if change := parse_nucleotide_change(text):
+            return text, change
+        first = first or text
+    return first, NucleotideChange()

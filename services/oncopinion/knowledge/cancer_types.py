@@ -1,0 +1,98 @@
+"""Diagnosis codes and words as cancer types, by the model-labelled rules in `cancer_types.toml`.
+
+A code or a phrase gives tags for a site and a histology. The first rule whose tags are all present
+gives the types.
+"""
+
+import re
+import tomllib
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oncopinion.v1 import case_pb2 as pb
+
+Coding = tuple[str, str, str]  # System, code, display.
+
+_MORPHOLOGY = re.compile(r"M?-?([89]\d{3})/(\d)\d?")
+_ICD_10 = re.compile(r"[CD]\d[\dA]\.?\w*")
+_CATEGORIES = {
+    "Blood Cancer": pb.DIAGNOSIS_CATEGORY_BLOOD_CANCER,
+    "Unknown Primary": pb.DIAGNOSIS_CATEGORY_UNKNOWN_PRIMARY,
+}
+
+
+class Classification(NamedTuple):
+    category: pb.DiagnosisCategory.ValueType
+    types: tuple[str, ...] = ()
+
+
+class _Tables:
+    def __init__(self, source: dict[str, Any]) -> None:
+        self.icd_10, self.snomed, self.oncotree = (
+            {code: meaning for meaning, codes in source[name].items() for code in codes.split()}
+            for name in ("icd-10", "snomed", "oncotree")
+        )
+        self.morphology = {
+            code: tag
+            for tag, spans in source["icd-o-morphology"].items()
+            for span in spans.split()
+            for code in range(int(span[:4]), int(span[-4:]) + 1)
+        }
+        self.words = {tag: re.compile(p, re.IGNORECASE) for tag, p in source["words"].items()}
+        self.rules = [(set(tags.split("+")), types) for tags, types in source["rules"].items()]
+
+
+@cache
+def _tables() -> _Tables:
+    return _Tables(tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
+
+
+@lru_cache(maxsize=4096)
+def classify_diagnosis(codings: tuple[Coding, ...], texts: tuple[str, ...]) -> Classification | None:
+    """None if the concept is not a cancer. Words count only where no code is recognized."""
+    tables = _tables()
+    tags: set[str] = set()
+    phrases = list(texts)
+    for system, code, display in codings:
+        if "oncotree" in system.lower():
+            if name := tables.oncotree.get(code.upper()):
+                return _classification([name])
+            tags.add("cancer")
+        coded = _tags_of_code(system.lower(), code.upper())
+        tags |= coded
+        if not coded:
+            phrases.append(display)
+    if not tags - {"cancer"} or len(phrases) > len(texts):
+        for phrase in phrases:
+            worded = {tag for tag, pattern in tables.words.items() if pattern.search(phrase[:300])}
+            if worded & {"cancer", "blood"} and "not a diagnosis" not in worded:
+                tags |= worded
+    if not tags:
+        return None
+    types = next((types for needed, types in tables.rules if needed <= tags), None)
+    return _classification(types) if types else Classification(pb.DIAGNOSIS_CATEGORY_UNSPECIFIED)
+
+
+def _tags_of_code(system: str, code: str) -> set[str]:
+    tables = _tables()
+    if "snomed" in system:
+        return set(tables.snomed[code].split("+")) if code in tables.snomed else set()
+    if morphology := _MORPHOLOGY.fullmatch(code):
+        tag = tables.morphology.get(int(morphology[1]), "cancer")
+        malignant = morphology[2] in "369" or tag in ("blood", "gist", "glioma")
+        return {tag} if malignant else set()
+    is_icd = not system or "icd" in system or "2.16.840.1.113883.6." in system
+    if is_icd and _ICD_10.fullmatch(code):
+        plain = code.replace(".", "")
+        for length in range(len(plain), 2, -1):
+            if found := tables.icd_10.get(plain[:length]):
+                return set(found.split("+"))
+        return {"cancer"} if code[0] == "C" else set()
+    return set()
+
+
+def _classification(types: list[str]) -> Classification:
+    if category := _CATEGORIES.get(types[0]):
+        return Classification(category)
+    return Classification(pb.DIAGNOSIS_CATEGORY_SOLID_TUMOR, tuple(types))
