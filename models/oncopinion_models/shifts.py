@@ -13,6 +13,10 @@ _SMALL = pb.VARIANT_KIND_SMALL_VARIANT
 _TRANSITIONS = {"A": "G", "G": "A", "C": "T", "T": "C"}
 
 
+def copy_of(case: pb.Case) -> pb.Case:
+    return pb.Case.FromString(case.SerializeToString())
+
+
 def _keep(case: pb.Case, wanted: Callable[[pb.Variant], bool]) -> None:
     kept = [variant for variant in case.variants if wanted(variant)]
     del case.variants[:]
@@ -92,8 +96,7 @@ class Shifts:
 
     def at_random(self, original: pb.Case) -> pb.Case:
         """A copy under a random mix of shifts. The rates are a judgment of what reports hold."""
-        case = pb.Case()
-        case.CopyFrom(original)
+        case = copy_of(original)
         draw = self._random.random
         if draw() < 0.15:
             restrict_to_panel(case, self._random.choice(self._real_panels))

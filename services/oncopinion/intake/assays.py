@@ -33,7 +33,7 @@ class Assays:
     def apply(self, case: pb.Case, requested: pb.Assay, order_codes: Sequence[str]) -> None:
         """The documents' own regions win over the request's assay, and that over the order's."""
         regions = self._requested(case, requested)
-        if case.studied:
+        if any(not region.partial for region in case.studied):
             if regions:
                 message = "the request's assay: the documents say what was tested"
                 case.notes.add(kind=pb.NOTE_KIND_LEFT_OUT, message=message)

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -53,6 +54,7 @@ class Settings(BaseSettings):
     inference_threads: int = Field(default=1, ge=1)
     max_batch_size: int = Field(default=32, ge=1)
     mlflow_uri: str | None = None
+    bundles: list[Path] = []
     assays: dict[str, AssaySettings] = {}
 
     @classmethod
@@ -64,8 +66,6 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        from pydantic_settings import InitSettingsSource
-
         given = env_settings() | init_settings()
         home = Path(given.get("home") or Path.home() / ".oncopinion").expanduser()
         return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(home))

@@ -513,10 +513,13 @@ class StudiedRegion(_message.Message):
     CHANGE_TYPES_FIELD_NUMBER: _builtins.int
     UNCALLED_GENES_FIELD_NUMBER: _builtins.int
     ASSAY_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
     exome: _builtins.bool
     """All coding regions were studied; `genes` is then empty."""
     assay: _builtins.str
     """The assay's name, when the request or the site's settings gave this region."""
+    partial: _builtins.bool
+    """More was studied than `genes` lists: the rest is given as files or coordinates."""
     @_builtins.property
     def genes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Approved HGNC symbols."""
@@ -537,10 +540,11 @@ class StudiedRegion(_message.Message):
         change_types: _abc.Iterable[Global___ChangeType.ValueType] | None = ...,
         uncalled_genes: _abc.Iterable[_builtins.str] | None = ...,
         assay: _builtins.str = ...,
+        partial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "change_types", b"change_types", "exome", b"exome", "genes", b"genes", "uncalled_genes", b"uncalled_genes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "change_types", b"change_types", "exome", b"exome", "genes", b"genes", "partial", b"partial", "uncalled_genes", b"uncalled_genes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -654,25 +658,21 @@ Global___Note: _TypeAlias = Note  # noqa: Y015
 
 @_typing.final
 class Document(_message.Message):
-    """One file as the caller has it."""
+    """One file as the caller has it. Errors refer to a document by its position, from 1."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
-    """A file name, for the caller's own use. Errors refer to a document by its position."""
     content: _builtins.bytes
     """The bytes of a FHIR R4 JSON Bundle or resource. Base64 in JSON."""
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
         content: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -131,7 +131,7 @@ Global___Opinion: _TypeAlias = Opinion  # noqa: Y015
 
 @_typing.final
 class AuditReceipt(_message.Message):
-    """The place of a record in the audit log. Kept elsewhere, it exposes a rewritten log."""
+    """The place of a record in the audit log."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -23,6 +23,8 @@ def tested_genes(case: pb.Case, genes: Mapping[str, int]) -> NDArray[np.bool_]:
     outside = len(genes)
     tested = np.zeros((len(CHANGE_TYPES), outside + 1), dtype=np.bool_)
     for region in case.studied:
+        if region.partial:
+            continue
         called = np.full(outside + 1, region.exome)
         called[[genes.get(gene, outside) for gene in region.genes]] = True
         called[[genes.get(gene, outside) for gene in region.uncalled_genes]] = False

@@ -15,7 +15,9 @@ from oncopinion.v1 import case_pb2 as pb
 
 _SHARES = {"most genes": 0.8, "many genes": 0.35, "few genes": 0.0}
 _UNSTATED = "reported findings only"
+_DETAILS = ("without copy number", "with copy number", "tumor-only")
 _TUMOR_ONLY_VARIANTS = 4
+GROUPS = tuple(f"{amount}, {detail}" for amount in (*_SHARES, _UNSTATED) for detail in _DETAILS)
 
 
 class EncodeStep(Strict):
@@ -46,7 +48,7 @@ class Encoder:
         features = extract_features(findings.counted, case.patient.sex, self.hotspots)
         known = [name for name in features if name in self._rows]
         tested = tested_genes(case, self.genes)
-        stated = bool(case.studied)
+        stated = any(not region.partial for region in case.studied)
         return Encoded(
             rows=[self._rows[name] for name in known],
             values=[features[name] for name in known],
@@ -71,9 +73,8 @@ def _group(tested: NDArray[np.bool_], stated: bool, findings: Findings, suspects
     amount = next(name for name, least in _SHARES.items() if share >= least)
     if not stated:
         amount = _UNSTATED
-    if suspects >= _TUMOR_ONLY_VARIANTS:
-        return f"{amount}, tumor-only"
     has_copy_number = tested[COPY_NUMBER].any() or any(
         variant.copy_number_level in HIGH_LEVEL for variant in findings.counted
     )
-    return f"{amount}, {'with' if has_copy_number else 'without'} copy number"
+    detail = _DETAILS[2 if suspects >= _TUMOR_ONLY_VARIANTS else int(has_copy_number)]
+    return f"{amount}, {detail}"

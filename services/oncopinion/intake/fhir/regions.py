@@ -53,6 +53,7 @@ def read_region(record: Record, resource: Resource) -> pb.StudiedRegion | None:
         genes=_genes(record, resource, studied),
         uncalled_genes=_genes(record, resource, uncalled),
         change_types=_change_types(kinds),
+        partial=any("valueReference" in part for part in studied),
     )
     if resource.type == "Observation" and uncalled and not region.uncalled_genes:
         # The gaps are coordinates. They can be laid to a gene only if there is just one.

@@ -203,7 +203,7 @@ def _allele_fraction(record: Record, resource: Resource, quantity: Json | None) 
     value = float(quantity["value"])
     unit = f"{quantity.get('code')} {quantity.get('unit')}".lower()
     if value > 1 or "%" in unit or "percent" in unit:
-        value /= 100
+        value = round(value / 100, 10)
     if 0 <= value <= 1:
         return value
     record.note(pb.NOTE_KIND_LEFT_OUT, resource, "its allele fraction is not between 0 and 100%")

@@ -1,0 +1,99 @@
+"""Fits a card's calibration to logits of patients whom their network did not train on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from oncopinion.bundle.calibration import (
+    Floats,
+    class_probabilities,
+    unsupported_margin,
+    unsupported_probability,
+)
+from oncopinion.bundle.card import Calibration, GroupCalibration, Limits
+from oncopinion.bundle.steps.encode import GROUPS
+from oncopinion_models.recipe import Calibrating
+
+_LEAST_GROUP_PATIENTS = 100
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A patient has a row for each shifted copy. The last label stands for unsupported types."""
+
+    logits: Floats
+    labels: NDArray[np.int64]
+    groups: NDArray[np.str_]
+    patients: NDArray[np.int64]
+    unshifted: NDArray[np.bool_]
+
+    def where(self, mask: NDArray[np.bool_]) -> "HeldOut":
+        return HeldOut(*(column[mask] for column in vars(self).values()))
+
+
+def fit_calibration(rows: HeldOut, settings: Calibrating) -> tuple[Calibration, Limits]:
+    is_unsupported = rows.labels == rows.logits.shape[1] - 1
+    slope, intercept = _logistic(unsupported_margin(rows.logits), is_unsupported)
+    unsupported = unsupported_probability(rows.logits, slope, intercept)
+    limit = np.quantile(unsupported[rows.unshifted & ~is_unsupported], 1 - settings.unfamiliar_share)
+    answered = ~is_unsupported & (unsupported <= limit)
+    groups = {}
+    for group in GROUPS:
+        members = answered & (rows.groups == group)
+        if len(np.unique(rows.patients[members])) < _LEAST_GROUP_PATIENTS:
+            members = answered
+        groups[group] = _fit_group(rows.where(members), settings)
+    calibration = Calibration(
+        groups=groups,
+        set_level=settings.set_level,
+        unsupported_slope=slope,
+        unsupported_intercept=intercept,
+    )
+    return calibration, Limits(
+        confident_probability=settings.confident_probability,
+        min_genes_tested=settings.min_genes_tested,
+        max_unsupported_probability=float(limit),
+    )
+
+
+def _logistic(margin: Floats, truth: NDArray[np.bool_]) -> tuple[float, float]:
+    sign = np.where(truth, 1, -1)
+
+    def loss(line: Floats) -> Any:
+        return -special.log_expit(sign * (line[0] * margin + line[1])).mean()
+
+    slope, intercept = optimize.minimize(loss, [1.0, 0.0]).x
+    return float(slope), float(intercept)
+
+
+def _fit_group(rows: HeldOut, settings: Calibrating) -> GroupCalibration:
+    def of_truth(sharpness: float) -> Floats:
+        probabilities = class_probabilities(rows.logits, sharpness)
+        return probabilities[np.arange(len(rows.labels)), rows.labels]
+
+    sharpness = optimize.minimize_scalar(
+        lambda value: -np.log(of_truth(value) + 1e-12).mean(), bounds=(0.2, 3), method="bounded"
+    ).x
+    scores = of_truth(sharpness)
+    thresholds = [
+        conformal_threshold(scores[mine], len(np.unique(rows.patients[mine])), settings.set_level)
+        for mine in (rows.labels == label for label in range(rows.logits.shape[1] - 1))
+    ]
+    return GroupCalibration(
+        sharpness=float(sharpness),
+        set_thresholds=[min(threshold, settings.always_plausible) for threshold in thresholds],
+    )
+
+
+def conformal_threshold(scores: Floats, patients: int, level: float) -> float:
+    """The score that a new patient's reaches with chance `level`, from `patients` earlier ones.
+
+    Copies of one patient are not independent, so the finite-sample rank counts patients.
+    """
+    rank = np.floor((patients + 1) * (1 - level) + 1e-9)
+    if rank < 1:
+        return 0.0
+    return float(np.quantile(scores, (rank - 0.5) / patients, method="inverted_cdf"))

@@ -1,0 +1,44 @@
+"""Figures with 95% intervals, over patients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from oncopinion.bundle.card import Figure
+
+_BINS = 10
+_RESAMPLES = 1000
+
+
+def _figure(value: float, low: float, high: float, patients: int) -> Figure:
+    value, low, high = (round(float(number), 4) for number in (value, low, high))
+    return Figure(value=value, low=low, high=high, patients=patients)
+
+
+def proportion(outcomes: Sequence[bool]) -> Figure:
+    """With Wilson's interval."""
+    test = stats.binomtest(sum(outcomes), len(outcomes))
+    return _figure(test.statistic, *test.proportion_ci(method="wilson"), len(outcomes))
+
+
+def mean(values: Sequence[float]) -> Figure:
+    center, margin = np.mean(values), 1.96 * np.std(values) / np.sqrt(len(values))
+    return _figure(float(center), center - margin, center + margin, len(values))
+
+
+def expected_calibration_error(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """Of the top class, in ten bins of equal width."""
+    confidence = np.asarray(confidence)
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - np.asarray(correct))).sum() / len(bins))
+
+
+def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> Figure:
+    """With a bootstrap interval, which lies high: resampling noise can only add to this measure."""
+    pairs = np.array([confidence, correct])
+    draws = np.random.default_rng(0).integers(len(correct), size=(_RESAMPLES, len(correct)))
+    resampled = [expected_calibration_error(*pairs[:, draw]) for draw in draws]
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return _figure(expected_calibration_error(*pairs), low, high, len(correct))

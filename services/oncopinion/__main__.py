@@ -1,0 +1,3 @@
+from oncopinion.cli.main import main
+
+main()

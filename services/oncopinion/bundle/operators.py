@@ -1,0 +1,34 @@
+"""Which ONNX operators a bundle may use."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from oncopinion.platform.errors import IntegrityError
+
+
+def refuse_unsafe_operators(graph: bytes) -> None:
+    try:
+        model = onnx.load_model_from_string(graph)
+    except DecodeError:
+        raise IntegrityError("the bundle's graph is not ONNX") from None
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    for node in _with_subgraphs(nodes):
+        if node.domain not in ("", "ai.onnx"):
+            raise IntegrityError(f"the graph uses {node.domain}.{node.op_type}, which is not standard")
+        if node.op_type.startswith("Scatter") and any(
+            a.name == "reduction" and a.s != b"none" for a in node.attribute
+        ):
+            raise IntegrityError(
+                f"the graph uses {node.op_type} with a reduction, which ONNX Runtime computes "
+                "wrongly on several threads; use gathers"
+            )
+
+
+def _with_subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _with_subgraphs(graph.node)

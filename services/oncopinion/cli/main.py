@@ -1,0 +1,41 @@
+"""The `oncopinion` command. Commands import what they need, so that each starts quickly."""
+
+import sys
+
+import typer
+
+from oncopinion.cli import modeling, operations, opinions
+from oncopinion.cli.terminal import errors, plain
+from oncopinion.platform.errors import InputError, OncopinionError
+
+# A traceback with its local variables would print patient data.
+app = typer.Typer(
+    help="Explained, audited second opinions for oncology. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    opinions.ask,
+    opinions.batch,
+    opinions.inspect,
+    opinions.show,
+    operations.serve,
+    modeling.train,
+    modeling.validate,
+):
+    app.command()(command)
+app.add_typer(operations.audit, name="audit")
+app.add_typer(operations.model, name="model")
+app.add_typer(modeling.knowledge, name="knowledge")
+
+
+def main() -> None:
+    try:
+        app()
+    except OncopinionError as error:
+        errors.print(plain(f"error: {error} [{error.reason}]", "red"), soft_wrap=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        errors.print(plain(f"error: {error}", "red"), soft_wrap=True)
+        sys.exit(1)

@@ -1,0 +1,105 @@
+"""The commands that make and measure models."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+import typer
+
+from oncopinion.cli import options
+from oncopinion.cli.terminal import errors, output, plain, table
+from oncopinion.platform.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from oncopinion.bundle.card import Figure
+
+knowledge = typer.Typer(help="Biological knowledge.", no_args_is_help=True)
+
+Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")]
+Data = Annotated[
+    Path, typer.Option(exists=True, file_okay=False, help="The folder that the recipe's paths are in.")
+]
+
+
+def train(
+    recipe: Recipe,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(help="Where to write the bundle. Default: build/NAME.")
+    ] = None,
+) -> None:
+    """Train, calibrate, export and validate a model, tracked in MLflow."""
+    from oncopinion.platform.settings import load_settings
+
+    with _training_extra():
+        from oncopinion_models.recipe import load_recipe
+        from oncopinion_models.training import train_bundle
+
+    loaded = load_recipe(recipe)
+    out = out or Path("build") / loaded.card.name
+    bundle = train_bundle(loaded, data, out, load_settings(), errors.log)
+    _print_figures(bundle.card.validation)
+    output.print(plain(f"Wrote {out} ({bundle.digest})"), soft_wrap=True)
+
+
+def validate(
+    recipe: Recipe, data: Data, json: options.Json = False, server: options.Server = None
+) -> None:
+    """Send the recipe's test patients through the service as FHIR, and score the answers."""
+    with _training_extra():
+        from oncopinion_models.recipe import load_recipe
+        from oncopinion_models.study import load_study
+        from oncopinion_models.validation import scratch_client, validate_model
+
+    study = load_study(load_recipe(recipe), data)
+    with options.connect(server) if server else scratch_client() as client:
+        figures = validate_model(client, study, errors.log)
+    if json:
+        typer.echo(orjson.dumps(figures, default=dict, option=orjson.OPT_INDENT_2))
+    else:
+        _print_figures(figures)
+
+
+@knowledge.command("compile")
+def compile_knowledge(
+    source: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="Holds hgnc/ and reactome/.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="Default: the package's own copy.")] = None,
+) -> None:
+    """Compile the HGNC and Reactome facts that ship in the package."""
+    from oncopinion.knowledge.genes import compile_hgnc
+    from oncopinion.knowledge.pathways import compile_reactome
+    from oncopinion.knowledge.store import COMPILED, save_compiled
+
+    for name, facts in (
+        ("hgnc", compile_hgnc(source / "hgnc" / "hgnc.tsv.gz")),
+        ("reactome", compile_reactome(source / "reactome")),
+    ):
+        typer.echo(f"Wrote {save_compiled(name, facts, out or COMPILED)}")
+
+
+@contextmanager
+def _training_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigurationError(
+            f"{error.name} is missing; install the package with its `train` extra"
+        ) from None
+
+
+def _print_figures(figures: Mapping[str, Mapping[str, "Figure"]]) -> None:
+    listing = table("Patients", "Measure", "Value", "95% interval", "n", right=(2, 4))
+    for name, measures in figures.items():
+        for position, (measure, figure) in enumerate(measures.items()):
+            listing.add_row(
+                "" if position else name,
+                measure,
+                f"{figure.value:.3f}",
+                f"{figure.low:.3f} to {figure.high:.3f}",
+                str(figure.patients),
+            )
+    output.print(listing)

@@ -1,0 +1,111 @@
+"""The commands that read cases and give opinions."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import orjson
+import typer
+from google.protobuf.message import Message
+from rich.console import RenderableType
+from rich.progress import track
+
+from oncopinion.cli import options
+from oncopinion.cli.case_view import case_view
+from oncopinion.cli.opinion_view import opinion_view
+from oncopinion.cli.terminal import as_json, errors, output, plain
+from oncopinion.platform.errors import InputError, OncopinionError
+from oncopinion.v1.intake_pb2 import Submission
+
+
+def ask(
+    paths: options.Paths,
+    model: options.Model = "",
+    assay: options.AssayName = None,
+    label: Annotated[str, typer.Option(help="Explain this class, not the top one.")] = "",
+    versus: Annotated[str, typer.Option(help="Explain it against this class.")] = "",
+    json: options.Json = False,
+    server: options.Server = None,
+) -> None:
+    """Give an opinion on one patient."""
+    with options.connect(server) as client:
+        tested = options.read_assay(assay)
+        opinion = client.ask(*paths, model=model, assay=tested, label=label, versus=versus)
+    _print(opinion if json else opinion_view(opinion))
+
+
+def show(opinion_id: str, json: options.Json = False, server: options.Server = None) -> None:
+    """Show an earlier opinion. The read is audited."""
+    with options.connect(server) as client:
+        opinion = client.get_opinion(opinion_id)
+    _print(opinion if json else opinion_view(opinion))
+
+
+def inspect(
+    paths: options.Paths,
+    assay: options.AssayName = None,
+    json: options.Json = False,
+    server: options.Server = None,
+) -> None:
+    """Show the case as understood, with all that was left out and why."""
+    if server:
+        with options.connect(server) as client:
+            case = client.inspect(*paths, assay=options.read_assay(assay))
+    else:
+        from oncopinion.client import read_documents
+        from oncopinion.intake.assays import Assays
+        from oncopinion.intake.service import read_case
+        from oncopinion.platform.settings import load_settings
+
+        submission = Submission(documents=read_documents(paths), assay=options.read_assay(assay))
+        case = read_case(submission, Assays(load_settings().assays))
+    _print(case if json else case_view(case))
+
+
+def batch(
+    folder: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="Each child is one patient.")
+    ],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The JSON Lines file to write.")],
+    model: options.Model = "",
+    assay: options.AssayName = None,
+    server: options.Server = None,
+) -> None:
+    """Give an opinion on each file or folder in FOLDER."""
+    target = out.resolve()
+    cases = sorted(p for p in folder.resolve().iterdir() if p.name[0] != "." and p != target)
+    if not cases:
+        raise InputError(f"{folder} holds no cases")
+    counts: Counter[str] = Counter()
+    # An earlier file of that name is replaced only by a finished one.
+    partial = target.with_name(f".{target.name}.partial")
+    with options.connect(server) as client, partial.open("wb") as lines:
+        partial.chmod(0o600)
+        results = client.ask_each(cases, model=model, assay=options.read_assay(assay))
+        progress = track(results, "Cases", total=len(cases), console=errors)
+        for result, case in zip(progress, cases, strict=True):
+            line: dict[str, object] = {"name": case.name}
+            if isinstance(result, OncopinionError):
+                if result.reason in _FAULTS_OF_THE_RUN:
+                    raise result
+                line["error"] = {"reason": result.reason, "message": str(result)}
+                counts["failed"] += 1
+            else:
+                line["opinion"] = as_json(result)
+                answered = any(a.HasField("prediction") for a in result.assessments)
+                counts["answered" if answered else "abstained"] += 1
+            lines.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+    partial.replace(target)
+    summary = ", ".join(f"{counts[kind]} {kind}" for kind in ("answered", "abstained", "failed"))
+    errors.print(plain(f"{summary}; written to {out}"), soft_wrap=True)
+
+
+# Every other case would fail in the same way.
+_FAULTS_OF_THE_RUN = ("UNAVAILABLE", "UNAUTHENTICATED", "NOT_FOUND", "UNKNOWN_ASSAY")
+
+
+def _print(result: Message | RenderableType) -> None:
+    if isinstance(result, Message):
+        typer.echo(orjson.dumps(as_json(result), option=orjson.OPT_INDENT_2))
+    else:
+        output.print(result)

@@ -1,0 +1,33 @@
+"""What all commands print with."""
+
+import re
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+output = Console(highlight=False, markup=False, emoji=False)
+errors = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text from documents stays text: no markup, and no terminal control codes."""
+    return Text(_CONTROL.sub(" ", text), style)
+
+
+def table(*headers: str, right: tuple[int, ...] = ()) -> Table:
+    built = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(headers))
+    for position, header in enumerate(headers):
+        built.add_column(header, justify="right" if position in right else "left", overflow="fold")
+    return built
+
+
+def as_json(message: Message) -> dict[str, Any]:
+    return MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )

@@ -1,0 +1,195 @@
+"""The Python client. It returns the messages of `oncopinion.v1` and raises typed errors."""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import orjson
+import uvloop
+
+from oncopinion.platform.auth import LOCAL_ACTOR, client_token
+from oncopinion.platform.errors import InputError, OncopinionError
+from oncopinion.platform.rpc import check_request_size, invoke, open_channel, remote_service
+from oncopinion.platform.settings import Settings, load_settings
+from oncopinion.v1 import gateway_pb2 as pb
+from oncopinion.v1.case_pb2 import Assay, Case, Document
+from oncopinion.v1.inference_pb2 import LoadedModel
+from oncopinion.v1.opinion_pb2 import Contrast, Opinion
+from oncopinion.v1.registry_pb2 import AuditReport
+
+if TYPE_CHECKING:
+    from oncopinion.gateway.service import GatewayService
+
+Source = str | os.PathLike[str] | bytes | dict[str, Any]
+"""A file or folder, a document's bytes, or a FHIR resource as a dict."""
+
+AssayLike = str | Iterable[str] | Assay | None
+"""`exome`, the name of one of the site's assays, or gene symbols."""
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+_IN_FLIGHT = 128
+_IN_FLIGHT_BYTES = 64 << 20
+
+
+class Client:
+    """A connection to a gateway. Threads may share it; close it, or use it in a `with` block."""
+
+    _gateway: "GatewayService"
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        in_process: bool = False,
+        token: str | None = None,
+        timeout: float | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        """With `in_process`, all five services run inside this process and no server is needed."""
+        settings = settings or load_settings()
+        self._timeout = timeout or settings.default_timeout_seconds
+        self._stack = AsyncExitStack()
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        opening = self._host(settings) if in_process else self._connect(settings, address, token)
+        try:
+            asyncio.run_coroutine_threadsafe(opening, self._loop).result()
+        except Exception:
+            self.close()
+            raise
+
+    def ask(
+        self,
+        *sources: Source,
+        model: str = "",
+        assay: AssayLike = None,
+        label: str = "",
+        versus: str = "",
+    ) -> Opinion:
+        """An opinion on one patient. `label` and `versus` choose the contrast to explain."""
+        request = pb.AskRequest(
+            documents=read_documents(sources),
+            model=model,
+            assay=as_assay(assay),
+            contrast=Contrast(label=label, versus=versus),
+        )
+        return self._call(self._gateway.Ask, request).result().opinion
+
+    def ask_each(
+        self, cases: Iterable[Source], *, model: str = "", assay: AssayLike = None
+    ) -> Iterator[Opinion | OncopinionError]:
+        """An opinion or an error for each case, in order, with many calls under way at once."""
+        common = pb.AskRequest(model=model, assay=as_assay(assay))
+        pending: deque[tuple[Future[pb.AskResponse] | InputError, int]] = deque()
+        size = 0
+        for case in cases:
+            try:
+                request = pb.AskRequest(documents=read_documents([case]))
+                request.MergeFrom(common)
+                pending.append((self._call(self._gateway.Ask, request), request.ByteSize()))
+            except InputError as error:
+                pending.append((error, 0))
+            size += pending[-1][1]
+            while len(pending) >= _IN_FLIGHT or size > _IN_FLIGHT_BYTES:
+                oldest, its_size = pending.popleft()
+                size -= its_size
+                yield _outcome(oldest)
+        yield from (_outcome(call) for call, _ in pending)
+
+    def inspect(self, *sources: Source, assay: AssayLike = None) -> Case:
+        request = pb.InspectRequest(documents=read_documents(sources), assay=as_assay(assay))
+        return self._call(self._gateway.Inspect, request).result().case
+
+    def get_opinion(self, opinion_id: str) -> Opinion:
+        request = pb.GetOpinionRequest(id=opinion_id)
+        return self._call(self._gateway.GetOpinion, request).result().opinion
+
+    def models(self) -> list[LoadedModel]:
+        return list(self._call(self._gateway.ListModels, pb.ListModelsRequest()).result().models)
+
+    def verify_audit(self) -> AuditReport:
+        return self._call(self._gateway.VerifyAudit, pb.VerifyAuditRequest()).result().report
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(
+        self, method: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Future[Response]:
+        call = invoke(method, request, LOCAL_ACTOR, self._timeout)
+        return asyncio.run_coroutine_threadsafe(call, self._loop)
+
+    async def _host(self, settings: Settings) -> None:
+        from oncopinion.hosting import hosted
+
+        host = await self._stack.enter_async_context(hosted(settings))
+        self._gateway = await host.service("gateway")
+
+    async def _connect(self, settings: Settings, address: str | None, token: str | None) -> None:
+        address = address or settings.gateway_address
+        channel = await self._stack.enter_async_context(open_channel(address))
+        self._gateway = remote_service(
+            pb.DESCRIPTOR.services_by_name["GatewayService"],
+            channel,
+            token or client_token(settings),
+            f"the gateway at {address}",
+        )
+
+
+def _outcome(call: Future[pb.AskResponse] | InputError) -> Opinion | OncopinionError:
+    if isinstance(call, InputError):
+        return call
+    try:
+        return call.result().opinion
+    except OncopinionError as error:
+        return error
+
+
+def as_assay(assay: AssayLike) -> Assay:
+    if isinstance(assay, Assay):
+        return assay
+    return Assay(name=assay) if isinstance(assay, str) else Assay(genes=assay)
+
+
+def read_documents(sources: Iterable[Source]) -> list[Document]:
+    """A folder gives all the files beneath it that are not hidden, in order of name."""
+    documents, size = [], 0
+    for source in sources:
+        if isinstance(source, bytes | dict):
+            content = source if isinstance(source, bytes) else orjson.dumps(source)
+            documents.append(Document(content=content))
+            size = check_request_size(size + len(content))
+            continue
+        try:
+            for path in _files(Path(source)):
+                size = check_request_size(size + path.stat().st_size)
+                documents.append(Document(content=path.read_bytes()))
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    return documents
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    visible = sorted(child for child in path.iterdir() if not child.name.startswith("."))
+    return [file for child in visible for file in _files(child)]

@@ -1,0 +1,59 @@
+"""When a genomic model must not answer, and what to tell the caller."""
+
+import numpy as np
+
+from oncopinion.bundle.card import Card
+from oncopinion.bundle.steps.encode import Encoded
+from oncopinion.inference.comparison import diagnoses_of_the_test
+from oncopinion.v1 import case_pb2, opinion_pb2 as pb
+
+_WRONG_SPECIMENS = {
+    case_pb2.SPECIMEN_KIND_PLASMA: "plasma, where variants from blood cells mix with the tumor's",
+    case_pb2.SPECIMEN_KIND_BLOOD: "blood",
+    case_pb2.SPECIMEN_KIND_BONE_MARROW: "bone marrow",
+    case_pb2.SPECIMEN_KIND_NORMAL: "normal tissue",
+}
+
+
+def before_running(card: Card, case: case_pb2.Case, encoded: Encoded) -> pb.Abstention | None:
+    if material := _WRONG_SPECIMENS.get(case.specimen.kind):
+        return pb.Abstention(
+            reason=pb.ABSTENTION_REASON_UNSUPPORTED_SPECIMEN,
+            message=f"The specimen is {material}. The model knows solid tumor tissue only; "
+            "a report on tumor tissue would lift this.",
+        )
+    for diagnosis in diagnoses_of_the_test(case):
+        if diagnosis.category == case_pb2.DIAGNOSIS_CATEGORY_BLOOD_CANCER:
+            return pb.Abstention(
+                reason=pb.ABSTENTION_REASON_BLOOD_CANCER,
+                message=f"A blood cancer is recorded ({diagnosis.display}), and the model knows "
+                "solid tumors only. If the specimen is a separate solid tumor, give that as the "
+                "order's reason.",
+            )
+    if not encoded.findings.counted:
+        unused = len(encoded.findings.unused)
+        detail = f"none of the {unused} finding(s) counts" if unused else "none is reported"
+        return pb.Abstention(
+            reason=pb.ABSTENTION_REASON_NO_SOMATIC_FINDING,
+            message=f"There is no somatic finding in the model's genes: {detail}. A somatic small "
+            "variant, fusion, amplification or deep deletion would lift this.",
+        )
+    tested = np.count_nonzero(encoded.tested.any(axis=0))
+    if encoded.coverage_stated and tested < card.abstention.min_genes_tested:
+        return pb.Abstention(
+            reason=pb.ABSTENTION_REASON_INSUFFICIENT_COVERAGE,
+            message=f"Only {tested} of the model's {len(card.encode.genes)} genes were tested, and "
+            f"it needs {card.abstention.min_genes_tested}. A broader panel would lift this.",
+        )
+    return None
+
+
+def after_running(card: Card, unsupported_probability: float) -> pb.Abstention | None:
+    if unsupported_probability <= card.abstention.max_unsupported_probability:
+        return None
+    return pb.Abstention(
+        reason=pb.ABSTENTION_REASON_UNFAMILIAR_TUMOR,
+        message="The findings look more like tumors of types that the model cannot give than like "
+        f"any of its own (estimated chance {unsupported_probability:.0%}). Histology and "
+        "immunohistochemistry are the better guide.",
+    )

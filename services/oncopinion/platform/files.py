@@ -1,0 +1,25 @@
+"""Files that other processes may be reading or making at the same moment."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+def create_once(path: Path, content: bytes) -> None:
+    """Make `path` appear whole and owner-only, unless it exists. The first writer wins."""
+    if path.exists():
+        return
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as staged, suppress(FileExistsError):
+        staged.write(content)
+        staged.flush()
+        os.fsync(staged.fileno())
+        os.link(staged.name, path)
+
+
+def own_secret(path: Path) -> str:
+    """A random secret, made on first use."""
+    create_once(path, secrets.token_urlsafe(32).encode())
+    return path.read_text().strip()

@@ -1,0 +1,44 @@
+"""A gRPC server with health checks and reflection."""
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from oncopinion.platform.auth import loopback_address, server_token
+from oncopinion.platform.errors import ConfigurationError
+from oncopinion.platform.rpc import SERVER_OPTIONS, grpc_handlers
+from oncopinion.platform.settings import Settings
+
+_GRACE_SECONDS = 10
+
+
+class Server:
+    """Binds when it is made, so that an occupied port fails before any slow start-up."""
+
+    def __init__(self, address: str, settings: Settings) -> None:
+        self._settings = settings
+        self._server = grpc.aio.server(options=SERVER_OPTIONS)
+        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        address = loopback_address(address)
+        try:
+            port = self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise ConfigurationError(
+                f"cannot listen on {address}: the port is in use, or not open to this user"
+            ) from None
+        self.address = f"{address.rpartition(':')[0]}:{port}"
+
+    async def start(self, descriptor: ServiceDescriptor, service: object) -> None:
+        token, seconds = server_token(self._settings), self._settings.default_timeout_seconds
+        self._server.add_generic_rpc_handlers([grpc_handlers(descriptor, service, token, seconds)])
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        names = [descriptor.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
+        await self._health.set(descriptor.full_name, health_pb2.HealthCheckResponse.SERVING)
+        await self._server.start()
+
+    async def stop(self) -> None:
+        """Refuse new calls, and let those under way finish."""
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(_GRACE_SECONDS)

@@ -1,0 +1,45 @@
+"""Typed errors as gRPC statuses, and back."""
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
+
+from oncopinion.platform import errors
+from oncopinion.v1.failure_pb2 import Failure
+
+DOMAIN = "oncopinion"
+_DETAILS = "grpc-status-details-bin"
+_CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
+    errors.TooLargeError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
+    errors.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
+    errors.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
+    errors.ConfigurationError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.IntegrityError: grpc.StatusCode.DATA_LOSS,
+    errors.OncopinionError: grpc.StatusCode.INTERNAL,
+}
+
+
+def to_status(error: errors.OncopinionError) -> grpc.Status:
+    code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+    status = status_pb2.Status(code=code.value[0], message=str(error))
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
+    return rpc_status.to_status(status)
+
+
+def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
+    """`peer` names the service that was called, for errors of gRPC's own making."""
+    for key, value in error.trailing_metadata() or ():  # type: ignore[attr-defined]
+        if key == _DETAILS:
+            status, info = status_pb2.Status.FromString(value), error_details_pb2.ErrorInfo()
+            if any(detail.Unpack(info) for detail in status.details):
+                return errors.from_failure(Failure(reason=info.reason, message=status.message))
+    code = error.code()
+    if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        return errors.UnavailableError(f"{peer} cannot be reached; is it running?")
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return errors.DeadlineExceededError(f"{peer} did not answer in time")
+    kind = next((kind for kind, its in _CODES.items() if its == code), errors.InternalError)
+    return kind(f"{peer} answered {code.name}: {error.details()}")

@@ -1,0 +1,86 @@
+"""The hash-chained audit log. It holds keyed digests and no clinical content."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+import sqlalchemy as sql
+
+from oncopinion.registry.database import audit_log, model_versions, opinions
+from oncopinion.v1.opinion_pb2 import AuditReceipt
+from oncopinion.v1.registry_pb2 import AuditReport
+
+OPINION_GIVEN, OPINION_READ, MODEL_DEPLOYED = "opinion.give", "opinion.read", "model.deploy"
+
+_START = "0" * 64
+_HEAD = (
+    sql.select(audit_log.c.sequence, audit_log.c.hash)
+    .order_by(audit_log.c.sequence.desc())
+    .limit(1)
+)
+_INSERT = audit_log.insert()
+
+
+def _link(previous: str, sequence: int, entry: str) -> str:
+    return hashlib.sha256(f"{previous}\n{sequence}\n{entry}".encode()).hexdigest()
+
+
+class AuditLog:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def keyed_digest(self, content: bytes) -> str:
+        """Without the key, a guess at a patient or an opinion cannot be checked against the log."""
+        return hmac.digest(self._key, content, "sha256").hex()
+
+    def append(
+        self, connection: sql.Connection, events: Sequence[Mapping[str, object]]
+    ) -> list[AuditReceipt]:
+        sequence, previous = connection.execute(_HEAD).first() or (0, _START)
+        now = datetime.now(UTC).isoformat()
+        rows = []
+        for event in events:
+            sequence += 1
+            entry = orjson.dumps({"time": now, **event}).decode()
+            previous = _link(previous, sequence, entry)
+            rows.append({"sequence": sequence, "entry": entry, "hash": previous})
+        connection.execute(_INSERT, rows)
+        return [AuditReceipt(sequence=row["sequence"], hash=row["hash"]) for row in rows]
+
+    def verify(self, connection: sql.Connection) -> AuditReport:
+        """Streams the log, so memory does not grow with it."""
+        query = (
+            sql.select(audit_log, opinions.c.id, opinions.c.content, *model_versions.c[1:])
+            .select_from(audit_log.outerjoin(opinions).outerjoin(model_versions))
+            .order_by(audit_log.c.sequence)
+        )
+        sequence, previous, fault = 0, _START, None
+        for row in connection.execute(query.execution_options(yield_per=1000)):
+            if fault := self._fault(row, sequence + 1, previous):
+                break
+            sequence, previous = row.sequence, row.hash
+        for table in () if fault else (opinions, model_versions):
+            position = table.c.sequence
+            beyond = sql.select(sql.func.min(position)).where(~position.between(1, sequence))
+            if (orphan := connection.scalar(beyond)) is not None:
+                fault = f"record {orphan} is missing, but what it recorded is in `{table.name}`"
+        head = AuditReceipt(sequence=sequence, hash=previous) if sequence else None
+        return AuditReport(intact=fault is None, head=head, fault=fault)
+
+    def _fault(self, row: Any, expected: int, previous: str) -> str | None:
+        if row.sequence != expected:
+            return f"record {expected} is missing"
+        if _link(previous, expected, row.entry) != row.hash:
+            return f"record {expected} was changed or moved"
+        event = orjson.loads(row.entry)
+        stored = row.content and (row.id, self.keyed_digest(row.content))
+        given = event["action"] == OPINION_GIVEN
+        if stored != ((event["opinion"], event["content"]) if given else None):
+            return f"the opinion of record {expected} was changed or removed"
+        deployed = row.digest and {"name": row.name, "version": row.version, "digest": row.digest}
+        if deployed != (event["model"] if event["action"] == MODEL_DEPLOYED else None):
+            return f"the model version of record {expected} was changed or removed"
+        return None
