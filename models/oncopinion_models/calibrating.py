@@ -18,6 +18,7 @@ from oncopinion.bundle.steps.encode import GROUPS
 from oncopinion_models.recipe import Calibrating
 
 _LEAST_GROUP_PATIENTS = 100
+_LEAST_LABEL_PATIENTS = 15
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,15 @@ def fit_calibration(rows: HeldOut, settings: Calibrating) -> tuple[Calibration, 
     is_unsupported = rows.labels == rows.logits.shape[1] - 1
     slope, intercept = _logistic(unsupported_margin(rows.logits), is_unsupported)
     unsupported = unsupported_probability(rows.logits, slope, intercept)
-    limit = np.quantile(unsupported[rows.unshifted & ~is_unsupported], 1 - settings.unfamiliar_share)
+    limit = np.quantile(
+        unsupported[rows.unshifted & ~is_unsupported], 1 - settings.unfamiliar_share
+    )
     answered = ~is_unsupported & (unsupported <= limit)
-    groups = {}
-    for group in GROUPS:
-        members = answered & (rows.groups == group)
-        if len(np.unique(rows.patients[members])) < _LEAST_GROUP_PATIENTS:
-            members = answered
-        groups[group] = _fit_group(rows.where(members), settings)
+    pooled = _fit_group(rows.where(answered), settings, None)
+    groups = {
+        group: _fit_group(rows.where(answered & (rows.groups == group)), settings, pooled)
+        for group in GROUPS
+    }
     calibration = Calibration(
         groups=groups,
         set_level=settings.set_level,
@@ -69,23 +71,31 @@ def _logistic(margin: Floats, truth: NDArray[np.bool_]) -> tuple[float, float]:
     return float(slope), float(intercept)
 
 
-def _fit_group(rows: HeldOut, settings: Calibrating) -> GroupCalibration:
+def _fit_group(
+    rows: HeldOut, settings: Calibrating, pooled: GroupCalibration | None
+) -> GroupCalibration:
+    """Where a group or one of its labels has too few patients, the fit to all groups stands in."""
+    if pooled and len(np.unique(rows.patients)) < _LEAST_GROUP_PATIENTS:
+        return pooled
+
     def of_truth(sharpness: float) -> Floats:
-        probabilities = class_probabilities(rows.logits, sharpness)
-        return probabilities[np.arange(len(rows.labels)), rows.labels]
+        return class_probabilities(rows.logits, sharpness)[np.arange(len(rows.labels)), rows.labels]
 
     sharpness = optimize.minimize_scalar(
         lambda value: -np.log(of_truth(value) + 1e-12).mean(), bounds=(0.2, 3), method="bounded"
     ).x
     scores = of_truth(sharpness)
-    thresholds = [
-        conformal_threshold(scores[mine], len(np.unique(rows.patients[mine])), settings.set_level)
-        for mine in (rows.labels == label for label in range(rows.logits.shape[1] - 1))
-    ]
-    return GroupCalibration(
-        sharpness=float(sharpness),
-        set_thresholds=[min(threshold, settings.always_plausible) for threshold in thresholds],
-    )
+    thresholds = []
+    for label in range(rows.logits.shape[1] - 1):
+        patients = len(np.unique(rows.patients[rows.labels == label]))
+        if pooled and patients < _LEAST_LABEL_PATIENTS:
+            thresholds.append(pooled.set_thresholds[label])
+        else:
+            threshold = conformal_threshold(
+                scores[rows.labels == label], patients, settings.set_level
+            )
+            thresholds.append(min(threshold, settings.always_plausible))
+    return GroupCalibration(sharpness=float(sharpness), set_thresholds=thresholds)
 
 
 def conformal_threshold(scores: Floats, patients: int, level: float) -> float:

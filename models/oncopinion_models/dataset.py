@@ -10,7 +10,12 @@ from scipy import sparse
 
 from oncopinion.bundle.steps.coverage import ROW_OF_KIND
 from oncopinion.bundle.steps.encode import Encoder, EncodeStep
-from oncopinion.bundle.steps.features import FACTORS, HOTSPOT_CONSEQUENCES, extract_features
+from oncopinion.bundle.steps.features import (
+    FACTORS,
+    HOTSPOT_CONSEQUENCES,
+    extract_features,
+    is_driver_like,
+)
 from oncopinion.bundle.steps.findings import select_findings
 from oncopinion.v1 import case_pb2 as pb
 from oncopinion_models.recipe import Inputs
@@ -35,25 +40,33 @@ class Dataset:
     def rows_of(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows, in all copies, that the service would run the graph on."""
         rows = (np.arange(self.copies)[:, None] * len(self.labels) + samples).ravel()
-        return rows[self.answerable[rows]]
+        return np.extract(self.answerable[rows], rows)
 
 
 def source_of(feature: str) -> str:
     return feature.partition("/")[0]
 
 
-def find_hotspots(cases: Sequence[pb.Case], genes: Sequence[str], patients: int) -> list[str]:
+def survey_genes(cases: Sequence[pb.Case], genes: Sequence[str], patients: int) -> EncodeStep:
+    """Hotspots are the codons altered in that many `patients`. No inputs are chosen yet."""
     known = set(genes)
-    counts = Counter(
+    findings = [select_findings(case, known).counted for case in cases]
+    codons = Counter(
         codon
-        for case in cases
+        for counted in findings
         for codon in {
             f"{variant.gene} {variant.codon}"
-            for variant in select_findings(case, known).counted
+            for variant in counted
             if variant.codon and variant.consequence in HOTSPOT_CONSEQUENCES
         }
     )
-    return sorted(codon for codon, count in counts.items() if count >= patients)
+    hotspots = {codon for codon, count in codons.items() if count >= patients}
+    drivers = Counter(
+        v.gene for counted in findings for v in counted if is_driver_like(v, hotspots)
+    )
+    return EncodeStep(
+        genes={gene: drivers[gene] for gene in genes}, hotspots=sorted(hotspots), inputs=[]
+    )
 
 
 def choose_inputs(
@@ -109,5 +122,10 @@ def build_dataset(
         (np.array(values, dtype=np.float32), columns, ends), shape=(len(tested), len(step.inputs))
     )
     return Dataset(
-        features, np.array(tested), np.array(answerable), np.array(groups), altered, np.array(labels)
+        features,
+        np.array(tested),
+        np.array(answerable),
+        np.array(groups),
+        altered,
+        np.array(labels),
     )

@@ -40,7 +40,9 @@ class ExplainedNetwork(nn.Module):
         starts = [0, *accumulate(self._sizes)]
         edges, weights = [], []
         for above, layer in enumerate(self.network.level_layers[level:], start=level + 1):
-            ids = [n for n, (s, _) in enumerate(layer.edges) if starts[level] <= s < starts[level + 1]]
+            ids = [
+                n for n, (s, _) in enumerate(layer.edges) if starts[level] <= s < starts[level + 1]
+            ]
             offset = starts[above] - starts[level + 1]
             edges += [(layer.edges[n][1] + offset, layer.edges[n][0] - starts[level]) for n in ids]
             weights.append(layer.weight[:, ids].transpose(2, 3))
@@ -79,13 +81,19 @@ class ExplainedNetwork(nn.Module):
         )
         members, _, units, _ = seen.genes.shape
         of_hidden = (self.network.output.transpose(1, 2) @ direction) * slope
-        of_read = self._head_transposed @ torch.cat([direction.expand(members, -1, -1), of_hidden], 1)
+        of_read = self._head_transposed @ torch.cat(
+            [direction.expand(members, -1, -1), of_hidden], 1
+        )
         nodes = sum(self._sizes[1:]) + len(self.network.read_genes)
-        return of_read[:, : nodes * units].unflatten(1, (nodes, units)), of_read[:, nodes * units :]
+        return torch.unflatten(of_read[:, : nodes * units], 1, (nodes, units)), of_read[
+            :, nodes * units :
+        ]
 
     def _through_pathways(self, seen: Activations, of_nodes: Tensor) -> tuple[Tensor, Tensor]:
         """The genes' multipliers, and each member's contribution of each pathway."""
-        *from_head, of_read_genes = of_nodes.split([*self._sizes[1:], len(self.network.read_genes)], 1)
+        *from_head, of_read_genes = torch.split(
+            of_nodes, [*self._sizes[1:], len(self.network.read_genes)], 1
+        )
         above: list[Tensor] = []
         contributions: list[Tensor] = []
         for level in reversed(range(len(seen.levels))):
@@ -97,7 +105,9 @@ class ExplainedNetwork(nn.Module):
             rising = (seen.levels[level] > 0).to(multiplier.dtype)
             above.insert(0, multiplier * (LEAK + (1 - LEAK) * rising))
         padded = torch.cat([of_read_genes, torch.zeros_like(of_nodes[:, :1])], dim=1)
-        of_genes = self._returns[0](torch.cat(above, dim=1)) + padded.index_select(1, self._read_row)
+        of_genes = self._returns[0](torch.cat(above, dim=1)) + padded.index_select(
+            1, self._read_row
+        )
         return of_genes, torch.cat(contributions, dim=1)
 
 

@@ -59,7 +59,14 @@ def export_graph(network: ExplainedNetwork, example: dict[str, NDArray[np.float3
     model = program.model_proto
     # The exporter notes each node's stack trace, with the paths of the machine it ran on.
     graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    for part in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
         part.ClearField("metadata_props")
     content: bytes = model.SerializeToString()
     refuse_unsafe_operators(content)

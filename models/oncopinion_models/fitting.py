@@ -38,11 +38,8 @@ def fit_network(
     network.pathway_dropout, network.head_dropout = training.pathway_dropout, training.head_dropout
     free = [network.head_bias, network.head_context, network.absence_weight]
     decayed = [p for p in network.parameters() if not any(p is other for other in free)]
-    optimizer = torch.optim.AdamW(
-        [{"params": decayed}, {"params": free, "weight_decay": 0}],
-        weight_decay=training.weight_decay,
-        fused=True,
-    )
+    optimizer = torch.optim.AdamW(decayed, weight_decay=training.weight_decay, fused=True)
+    optimizer.add_param_group({"params": free, "weight_decay": 0})
     steps = -(-len(samples) // training.batch_size)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer,
@@ -51,6 +48,7 @@ def fit_network(
         pct_start=0.15,
         anneal_strategy="linear",
     )
+    weight = torch.tensor([1.0] * (layout.classes - 1) + [training.unsupported_weight])
     rows = data.rows_of(samples)
     unshifted = rows < len(data.labels)
     chance = np.where(
@@ -63,7 +61,7 @@ def fit_network(
         for batch in random.choice(rows, (steps, size.members, training.batch_size), p=chance):
             features, tested = _tensors(data, batch, layout.gene_inputs, training.input_dropout)
             labels = torch.from_numpy(data.labels[batch % len(data.labels)])
-            loss = _loss(network(features, tested).logits, labels, training)
+            loss = functional.cross_entropy(network(features, tested).logits, labels, weight)
             optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
@@ -80,23 +78,18 @@ def predict_logits(network: PathwayNetwork, data: Dataset, rows: Indices) -> NDA
     return torch.cat(logits).numpy()
 
 
-def _tensors(data: Dataset, rows: Indices, gene_inputs: int, dropout: float) -> tuple[Tensor, Tensor]:
+def _tensors(
+    data: Dataset, rows: Indices, gene_inputs: int, dropout: float
+) -> tuple[Tensor, Tensor]:
     """`rows` is [members, batch]."""
     entries = data.features[rows.ravel()].tocoo()
     kept = (torch.rand(entries.nnz) >= dropout).numpy() / (1 - dropout)
     features = np.zeros((len(rows), entries.shape[1], rows.shape[1]), dtype=np.float32)
     member, column = np.divmod(entries.row, rows.shape[1])
-    features[member, entries.col, column] = entries.data * np.where(entries.col < gene_inputs, kept, 1)
+    features[member, entries.col, column] = entries.data * np.where(
+        entries.col < gene_inputs, kept, 1
+    )
     return torch.from_numpy(features), torch.from_numpy(data.tested[rows]).float()
-
-
-def _loss(logits: Tensor, labels: Tensor, training: Training) -> Tensor:
-    """Tumors of unsupported types teach the last class, and teach the others to stay undecided."""
-    unsupported = logits.shape[1] - 1
-    weight = torch.ones(unsupported + 1)
-    weight[unsupported] = training.unsupported_weight
-    decided = -logits[:, :unsupported].log_softmax(dim=1).mean(dim=1) * (labels == unsupported)
-    return functional.cross_entropy(logits, labels, weight) + training.outlier_exposure * decided.mean()
 
 
 def _input_scale(present: Tensor, classes: Tensor) -> Tensor:

@@ -20,7 +20,8 @@ def _figure(value: float, low: float, high: float, patients: int) -> Figure:
 def proportion(outcomes: Sequence[bool]) -> Figure:
     """With Wilson's interval."""
     test = stats.binomtest(sum(outcomes), len(outcomes))
-    return _figure(test.statistic, *test.proportion_ci(method="wilson"), len(outcomes))
+    low, high = test.proportion_ci(method="wilson")
+    return _figure(test.statistic, low, high, len(outcomes))
 
 
 def mean(values: Sequence[float]) -> Figure:

@@ -52,7 +52,9 @@ class PathwayNetwork(nn.Module):
     log_absence: Tensor
     read_genes: Tensor
 
-    def __init__(self, layout: Layout, size: Network, input_scale: Tensor, log_absence: Tensor) -> None:
+    def __init__(
+        self, layout: Layout, size: Network, input_scale: Tensor, log_absence: Tensor
+    ) -> None:
         """`log_absence` is [change types, genes, classes]: the log chance of finding nothing."""
         super().__init__()
         self.layout = layout

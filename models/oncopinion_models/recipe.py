@@ -58,7 +58,6 @@ class Training(Strict):
     shifted_copies: int = Field(ge=1)
     unshifted_share: float
     unsupported_weight: float
-    outlier_exposure: float
 
 
 class Calibrating(Strict):

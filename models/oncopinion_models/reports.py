@@ -42,7 +42,7 @@ def write_report(case: pb.Case) -> bytes:
     subject = {"subject": {"reference": f"Patient/{case.patient.id}"}}
     tumor = _concept("http://terminology.hl7.org/CodeSystem/v2-0487", "TUMOR")
     observations = [_variant(variant) for variant in case.variants]
-    resources = [
+    resources: list[Json] = [
         {"resourceType": "Specimen", "id": "tumor", "type": tumor},
         {
             "resourceType": "DiagnosticReport",
@@ -51,7 +51,9 @@ def write_report(case: pb.Case) -> bytes:
             "code": _concept(_LOINC, "51969-4"),
             "specimen": [{"reference": "Specimen/tumor"}],
         }
-        | _unless_empty(result=[{"reference": f"Observation/v{n}"} for n in range(len(observations))]),
+        | _unless_empty(
+            result=[{"reference": f"Observation/v{n}"} for n in range(len(observations))]
+        ),
         *(observation | {"id": f"v{n}"} for n, observation in enumerate(observations)),
         *(_analysis(region) for region in case.studied),
     ]
@@ -91,7 +93,10 @@ def _variant(variant: pb.Variant) -> Json:
         add("molecular-consequence", _TBD, valueCodeableConcept=_concept(_SO, consequence))
     if variant.protein_change:
         add("48005-3", valueCodeableConcept=_concept(_HGVS, f"p.{variant.protein_change}"))
-    for code, allele in (("69547-8", variant.reference_allele), ("69551-0", variant.alternate_allele)):
+    for code, allele in (
+        ("69547-8", variant.reference_allele),
+        ("69551-0", variant.alternate_allele),
+    ):
         if allele:
             add(code, valueString=allele)
     if variant.HasField("vaf"):
@@ -108,12 +113,18 @@ def _variant(variant: pb.Variant) -> Json:
 def _analysis(region: pb.StudiedRegion) -> Json:
     """mCODE's region studied, or a version 3 analysis where kinds of change must be stated."""
     if not region.change_types:
-        genes = [{"code": _concept(_LOINC, "48018-6"), "valueCodeableConcept": _gene(g)} for g in region.genes]
+        genes = [
+            {"code": _concept(_LOINC, "48018-6"), "valueCodeableConcept": _gene(g)}
+            for g in region.genes
+        ]
         code = _concept(_LOINC, "53041-0")
         return {"resourceType": "Observation", "status": "final", "code": code, "component": genes}
     studied = [{"url": "studied", "valueCodeableConcept": _gene(gene)} for gene in region.genes]
     kinds = [
-        {"url": f"{_EXTENSION}change-type", "valueCodeableConcept": _concept(_SO, _CHANGE_TYPES[kind])}
+        {
+            "url": f"{_EXTENSION}change-type",
+            "valueCodeableConcept": _concept(_SO, _CHANGE_TYPES[kind]),
+        }
         for kind in region.change_types
     ]
     extensions = [{"url": f"{_EXTENSION}regions", "extension": studied}, *kinds]

@@ -1,15 +1,13 @@
 """Ways in which real reports differ from a research cohort, for training and for validation."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from oncopinion.bundle.steps.coverage import CHANGE_TYPES, ROW_OF_KIND
-from oncopinion.bundle.steps.encode import Encoder
+from oncopinion.bundle.steps.encode import EncodeStep
 from oncopinion.bundle.steps.features import is_driver_like
 from oncopinion.v1 import case_pb2 as pb
 
-_SMALL = pb.VARIANT_KIND_SMALL_VARIANT
 _TRANSITIONS = {"A": "G", "G": "A", "C": "T", "T": "C"}
 
 
@@ -49,11 +47,11 @@ class Shifts:
     """Shifts that depend on the training patients. Each changes a Case in place."""
 
     def __init__(
-        self, cases: Sequence[pb.Case], encoder: Encoder, panels: dict[str, set[str]], seed: int
+        self, cases: Sequence[pb.Case], step: EncodeStep, panels: dict[str, set[str]], seed: int
     ) -> None:
         self._random = random.Random(seed)
-        self._genes = list(encoder.genes)
-        self._hotspots = encoder.hotspots
+        self._genes = list(step.genes)
+        self._hotspots = frozenset(step.hotspots)
         self._real_panels = [panels[name] for name in sorted(panels)]
         self._passengers = [
             variant
@@ -62,12 +60,7 @@ class Shifts:
             if variant.consequence == pb.CONSEQUENCE_MISSENSE
             and not is_driver_like(variant, self._hotspots)
         ]
-        self._drivers = Counter(
-            variant.gene
-            for case in cases
-            for variant in case.variants
-            if variant.kind != _SMALL or is_driver_like(variant, self._hotspots)
-        )
+        self._drivers = step.genes
 
     def panel(self, size: int, *, favor_drivers: bool = True) -> set[str]:
         """Real panels favor often altered genes; with `favor_drivers`, so does this one."""
@@ -77,7 +70,7 @@ class Shifts:
 
     def keep_pathogenic(self, case: pb.Case) -> None:
         """The cohort has no classifications, so hotspots and truncations stand in for them."""
-        _keep(case, lambda v: v.kind != _SMALL or is_driver_like(v, self._hotspots))
+        _keep(case, lambda v: is_driver_like(v, self._hotspots))
 
     def add_stray_germline(self, case: pb.Case, count: int, *, called_somatic: bool) -> None:
         """Rare inherited missense variants, as tumor-only testing reports them."""

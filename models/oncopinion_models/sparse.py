@@ -66,7 +66,9 @@ class SparseLayer(nn.Module):
         outputs = []
         for bucket, weight in zip(self.buckets, packed, strict=True):
             gathered = nodes.index_select(1, bucket.sources)
-            outputs.append(weight @ gathered.reshape(len(nodes), weight.shape[1], weight.shape[3], -1))
+            outputs.append(
+                weight @ gathered.reshape(len(nodes), weight.shape[1], weight.shape[3], -1)
+            )
         return torch.cat(outputs, dim=1).index_select(1, self.order)
 
 

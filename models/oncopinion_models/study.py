@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from oncopinion.bundle.steps.encode import Encoder, EncodeStep
+from oncopinion.bundle.steps.encode import EncodeStep
 from oncopinion_models.cohort import Sample, assign_parts, read_cohort, read_panels
-from oncopinion_models.dataset import find_hotspots
+from oncopinion_models.dataset import survey_genes
 from oncopinion_models.recipe import Recipe
 from oncopinion_models.shifts import Shifts
 
@@ -23,7 +23,7 @@ class Study:
 
     def shifts(self, seed: int) -> Shifts:
         cases = [sample.case for sample in self.development]
-        return Shifts(cases, Encoder(self.step), self.panels, seed)
+        return Shifts(cases, self.step, self.panels, seed)
 
 
 def load_study(recipe: Recipe, folder: Path) -> Study:
@@ -32,16 +32,17 @@ def load_study(recipe: Recipe, folder: Path) -> Study:
     cohort = read_cohort(folder / data.cohort, panels)
     parts = assign_parts(cohort.samples, data.test_one_in, "test")
     unknown = {s.patient for s in cohort.samples if s.cancer_type == data.unknown_primary}
-    known = [(s, part) for s, part in zip(cohort.samples, parts, strict=True) if s.patient not in unknown]
+    known = [
+        (s, part) for s, part in zip(cohort.samples, parts, strict=True) if s.patient not in unknown
+    ]
     development = [sample for sample, part in known if part]
     first_cases = [sample.case for sample in development if sample.is_first]
-    hotspots = find_hotspots(first_cases, cohort.genes, recipe.inputs.hotspot_patients)
     types = {sample.tumor_type for sample in development}
     external = data.external_cohort and read_cohort(folder / data.external_cohort, panels)
     return Study(
         recipe=recipe,
         labels=sorted(types - {data.unsupported_type}),
-        step=EncodeStep(genes=cohort.genes, hotspots=hotspots, inputs=[]),
+        step=survey_genes(first_cases, cohort.genes, recipe.inputs.hotspot_patients),
         panels=panels,
         development=development,
         test=[sample for sample, part in known if not part and sample.is_first],

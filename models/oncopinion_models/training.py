@@ -56,19 +56,24 @@ def train_bundle(recipe: Recipe, data: Path, out: Path, settings: Settings, log:
     return bundle
 
 
-def prepare(study: Study) -> tuple[EncodeStep, Layout, Dataset]:
-    recipe, labels = study.recipe, study.labels
-    shifts = study.shifts(recipe.training.seed)
-    first_cases = [sample.case for sample in study.development if sample.is_first]
-    inputs = choose_inputs(first_cases, Encoder(study.step), shifts, recipe.inputs)
-    step = study.step.model_copy(update={"inputs": inputs})
+def lay_out(recipe: Recipe, step: EncodeStep, labels: int) -> Layout:
     sources = {name: position for position, name in enumerate([*step.genes, *FACTORS])}
     pathways = wire_pathways(
         load_hierarchy(recipe.knowledge.hierarchy),
         set(step.genes),
         **recipe.knowledge.model_dump(include={"min_genes", "max_depth", "exclude"}),
     )
-    layout = Layout(step.genes, pathways, [sources[source_of(n)] for n in inputs], len(labels) + 1)
+    return Layout(
+        list(step.genes), pathways, [sources[source_of(n)] for n in step.inputs], labels + 1
+    )
+
+
+def prepare(study: Study) -> tuple[EncodeStep, Layout, Dataset]:
+    recipe, labels = study.recipe, study.labels
+    shifts = study.shifts(recipe.training.seed)
+    first_cases = [sample.case for sample in study.development if sample.is_first]
+    inputs = choose_inputs(first_cases, Encoder(study.step), shifts, recipe.inputs)
+    step = study.step.model_copy(update={"inputs": inputs})
     position = {label: n for n, label in enumerate(labels)}
     dataset = build_dataset(
         [sample.case for sample in study.development],
@@ -77,7 +82,7 @@ def prepare(study: Study) -> tuple[EncodeStep, Layout, Dataset]:
         shifts,
         recipe.training.shifted_copies,
     )
-    return step, layout, dataset
+    return step, lay_out(recipe, step, len(labels)), dataset
 
 
 def cross_fit(study: Study, layout: Layout, dataset: Dataset, log: Log) -> HeldOut:
@@ -106,7 +111,9 @@ def _train(study: Study, on_epoch: Callable[[float], None], log: Log) -> Bundle:
     recipe = study.recipe
     log(f"encoding {len(study.development)} samples and their shifted copies")
     step, layout, dataset = prepare(study)
-    calibration, limits = fit_calibration(cross_fit(study, layout, dataset, log), recipe.calibration)
+    calibration, limits = fit_calibration(
+        cross_fit(study, layout, dataset, log), recipe.calibration
+    )
     log("training: all development patients")
     everyone = np.arange(len(study.development))
     network = fit_network(dataset, everyone, layout, recipe.network, recipe.training, on_epoch)

@@ -42,9 +42,6 @@ def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
 def named_shifts(study: Study) -> dict[str, Shift]:
     shifts = study.shifts(_SEED)
 
-    def unstated(case: case_pb2.Case) -> None:
-        del case.studied[:]
-
     def on_panel(size: int, *, favor_drivers: bool) -> Shift:
         return lambda case: restrict_to_panel(case, shifts.panel(size, favor_drivers=favor_drivers))
 
@@ -65,16 +62,25 @@ def named_shifts(study: Study) -> dict[str, Shift]:
     }
 
     def without_coverage(shift: Shift) -> Shift:
-        return lambda case: (shift(case), unstated(case))
+        def both(case: case_pb2.Case) -> None:
+            shift(case)
+            case.ClearField("studied")
+
+        return both
 
     return {
         FULL_PANEL: lambda case: None,
         "kinds of change not stated": lambda case: case.studied[0].ClearField("change_types"),
         **basic,
-        "coverage not stated": unstated,
+        "coverage not stated": lambda case: case.ClearField("studied"),
         **{
             f"{name}, coverage not stated": without_coverage(basic[name])
-            for name in ("50 often altered genes", "no copy number", "pathogenic only", "tumor-only")
+            for name in (
+                "50 often altered genes",
+                "no copy number",
+                "pathogenic only",
+                "tumor-only",
+            )
         },
     }
 
@@ -135,7 +141,9 @@ def _of_supported(results: Results) -> Figures:
     correct = [_is_right(*result) for result in answered]
     predictions = [found.prediction for _, found in answered]
     figures = _of_unlabeled(results) | _accuracy_and_coverage(answered)
-    figures["accuracy, abstentions as errors"] = metrics.proportion([_is_right(*r) for r in results])
+    figures["accuracy, abstentions as errors"] = metrics.proportion(
+        [_is_right(*r) for r in results]
+    )
     figures["calibration error"] = metrics.calibration_error(
         [prediction.classes[0].probability for prediction in predictions], correct
     )

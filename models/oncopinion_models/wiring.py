@@ -63,7 +63,9 @@ def wire_pathways(
                 level=1 + max((kept[child].level for child in below), default=0),
                 genes=members[term],
                 children=tuple(
-                    sorted([kept[child].id for child in below] + [*members[term].difference(*below)])
+                    sorted(
+                        [kept[child].id for child in below] + [*members[term].difference(*below)]
+                    )
                 ),
             )
     return sorted(kept.values(), key=lambda pathway: (pathway.level, pathway.id))

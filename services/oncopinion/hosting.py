@@ -34,7 +34,9 @@ class Host:
 
     async def service(self, name: str) -> Any:
         if name not in self._made:
-            self._made[name] = await self._start(name) if name in self._local else self._remote(name)
+            self._made[name] = (
+                await self._start(name) if name in self._local else self._remote(name)
+            )
         return self._made[name]
 
     async def _start(self, name: str) -> Any:

@@ -24,7 +24,8 @@ def unsupported_margin(logits: Floats) -> Floats:
 
 
 def unsupported_probability(logits: Floats, slope: float, intercept: float) -> Floats:
-    return (1 + np.tanh((slope * unsupported_margin(logits) + intercept) / 2)) / 2
+    chance: Floats = (1 + np.tanh((slope * unsupported_margin(logits) + intercept) / 2)) / 2
+    return chance
 
 
 def class_probabilities(logits: Floats, sharpness: Floats | float) -> Floats:
@@ -45,4 +46,16 @@ def calibrate(calibration: Calibration, logits: Floats, groups: Sequence[str]) -
     probabilities = class_probabilities(logits, sharpness)
     plausible = probabilities >= np.array([group.set_thresholds for group in fitted])
     plausible[np.arange(len(logits)), probabilities.argmax(axis=1)] = True
-    return Calibrated(probabilities, plausible, unsupported)
+    return Calibrated(_capped(probabilities, 1 - unsupported), plausible, unsupported)
+
+
+def _capped(probabilities: Floats, ceiling: Floats) -> Floats:
+    """No label is more probable than it is that the tumor has any of the labels.
+
+    The excess is spread evenly, which keeps the order.
+    """
+    even = 1 / probabilities.shape[1]
+    top = probabilities.max(axis=1)
+    kept = np.clip((ceiling - even) / np.maximum(top - even, 1e-12), 0, 1)[:, None]
+    capped: Floats = even + kept * (probabilities - even)
+    return capped

@@ -23,7 +23,9 @@ class Bundle:
     @classmethod
     def read(cls, folder: Path) -> Self:
         try:
-            return cls({name: (folder / name).read_bytes() for name in (CARD, GRAPH, CHECKS, MLMODEL)})
+            return cls(
+                {name: (folder / name).read_bytes() for name in (CARD, GRAPH, CHECKS, MLMODEL)}
+            )
         except OSError as error:
             raise IntegrityError(f"{folder} is not a model bundle: {error}") from None
 

@@ -16,7 +16,9 @@ def refuse_unsafe_operators(graph: bytes) -> None:
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     for node in _with_subgraphs(nodes):
         if node.domain not in ("", "ai.onnx"):
-            raise IntegrityError(f"the graph uses {node.domain}.{node.op_type}, which is not standard")
+            raise IntegrityError(
+                f"the graph uses {node.domain}.{node.op_type}, which is not standard"
+            )
         if node.op_type.startswith("Scatter") and any(
             a.name == "reduction" and a.s != b"none" for a in node.attribute
         ):

@@ -39,8 +39,8 @@ class Graph:
         session = _on_cuda(graph, options) if device != "cpu" else None
         if session is None and device == "cuda":
             raise ConfigurationError(
-                "the device is `cuda`, but ONNX Runtime cannot use a GPU here; check the driver and "
-                "install `oncopinion[cuda]`, or set ONCOPINION_DEVICE=cpu"
+                "the device is `cuda`, but ONNX Runtime cannot use a GPU here; check the driver "
+                "and install `oncopinion[cuda]`, or set ONCOPINION_DEVICE=cpu"
             )
         self.device = "cuda" if session else "cpu"
         self._session = session or onnxruntime.InferenceSession(graph, options, providers=[_CPU])

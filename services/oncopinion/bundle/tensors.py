@@ -7,7 +7,7 @@ from oncopinion.v1.inference_pb2 import SparseTensor
 
 
 def to_sparse(tensor: NDArray[np.float32]) -> SparseTensor:
-    rows = (tensor if tensor.ndim == 1 else tensor.any(axis=1)).nonzero()[0]
+    rows = np.flatnonzero(tensor if tensor.ndim == 1 else tensor.any(axis=1))
     return SparseTensor(
         rows=rows.astype("<i4").tobytes(), values=tensor[rows].astype("<f4", copy=False).tobytes()
     )

@@ -90,7 +90,9 @@ def notes(case: pb.Case) -> Iterator[RenderableType]:
         listing = table("", "")
         for note in case.notes:
             source = f"{note.source}: " if note.source else ""
-            listing.add_row(words(pb.NoteKind.Name(note.kind), "NOTE_KIND"), plain(source + note.message))
+            listing.add_row(
+                words(pb.NoteKind.Name(note.kind), "NOTE_KIND"), plain(source + note.message)
+            )
         yield listing
 
 

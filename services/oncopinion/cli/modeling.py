@@ -19,7 +19,8 @@ knowledge = typer.Typer(help="Biological knowledge.", no_args_is_help=True)
 
 Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")]
 Data = Annotated[
-    Path, typer.Option(exists=True, file_okay=False, help="The folder that the recipe's paths are in.")
+    Path,
+    typer.Option(exists=True, file_okay=False, help="The folder that the recipe's paths are in."),
 ]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oncopinion.knowledge.genes import gene_names
 from oncopinion.platform.errors import UnknownAssayError
 from oncopinion.v1.case_pb2 import Assay
 
@@ -36,15 +37,21 @@ def connect(server: str | None) -> "Client":
 
 def read_assay(option: str | None) -> Assay:
     if not option or not (path := Path(option)).is_file():
-        return Assay(name=option)
+        return Assay(name=option or "")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UnknownAssayError(f"{path} is not UTF-8 text; save it as such") from None
     lines = [line for line in text.splitlines() if not line.startswith("#")]
     cells = [cell.strip(" \"'") for line in lines for cell in re.split("[,;\t|]", line)]
-    # A title stays whole, or its words might be taken for genes: "Kit", "met".
-    genes = [gene for cell in cells if cell for gene in (cell.split() if cell.isupper() else [cell])]
+    genes = [gene for cell in filter(None, cells) for gene in _genes_in(cell)]
     if not genes:
         raise UnknownAssayError(f"{path} lists no genes")
     return Assay(name=path.name, genes=genes)
+
+
+def _genes_in(cell: str) -> list[str]:
+    """A title stays whole, or some of its words would be taken for genes: "kit", "met"."""
+    names = cell.split()
+    unknown = [name for name in names if not gene_names().by_name(name)]
+    return names if len(unknown) <= len(names) / 4 else [cell]

@@ -6,7 +6,8 @@ import numpy as np
 
 from oncopinion.bundle.card import Card
 from oncopinion.bundle.tensors import from_sparse
-from oncopinion.v1 import inference_pb2, opinion_pb2 as pb
+from oncopinion.v1 import inference_pb2
+from oncopinion.v1 import opinion_pb2 as pb
 
 MAX_PATHWAYS = 10
 # A driver lies in dozens of pathways, and would otherwise fill the list alone.

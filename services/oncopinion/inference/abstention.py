@@ -5,7 +5,8 @@ import numpy as np
 from oncopinion.bundle.card import Card
 from oncopinion.bundle.steps.encode import Encoded
 from oncopinion.inference.comparison import diagnoses_of_the_test
-from oncopinion.v1 import case_pb2, opinion_pb2 as pb
+from oncopinion.v1 import case_pb2
+from oncopinion.v1 import opinion_pb2 as pb
 
 _WRONG_SPECIMENS = {
     case_pb2.SPECIMEN_KIND_PLASMA: "plasma, where variants from blood cells mix with the tumor's",

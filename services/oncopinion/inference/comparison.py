@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from oncopinion.v1 import case_pb2, opinion_pb2 as pb
+from oncopinion.v1 import case_pb2
+from oncopinion.v1 import opinion_pb2 as pb
 
 _WORDS = {
     pb.AGREEMENT_AGREES: "The model's first answer agrees.",

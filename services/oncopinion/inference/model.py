@@ -34,7 +34,9 @@ class Job:
 
 
 class Model:
-    def __init__(self, version: opinion_pb2.ModelVersion, bundle: Bundle, settings: Settings) -> None:
+    def __init__(
+        self, version: opinion_pb2.ModelVersion, bundle: Bundle, settings: Settings
+    ) -> None:
         self.version = version
         self.card = bundle.card
         self.graph = Graph(bundle.files[GRAPH], settings.device, settings.inference_threads)
@@ -69,7 +71,9 @@ class Model:
     def finish(self, jobs: Sequence[Job], outputs: GraphOutputs) -> None:
         if not np.isfinite(outputs.logits).all():
             raise FloatingPointError
-        calibrated = calibrate(self.card.calibration, outputs.logits, [j.encoded.group for j in jobs])
+        calibrated = calibrate(
+            self.card.calibration, outputs.logits, [j.encoded.group for j in jobs]
+        )
         ranks = np.argsort(-outputs.logits[:, :-1], axis=1, kind="stable").tolist()
         input_totals = outputs.input_contributions.sum(axis=1).tolist()
         probabilities, plausible, unsupported = (array.tolist() for array in calibrated)
@@ -106,8 +110,7 @@ class Model:
         plausible_labels = [labels[position] for position in ranks if plausible[position]]
         prediction.plausible_labels.extend(plausible_labels)
         prediction.plausible_level = self.card.calibration.set_level
-        overall = probabilities[ranks[0]] * (1 - unsupported)
-        prediction.confident = overall >= self.card.abstention.confident_probability
+        prediction.confident = probabilities[ranks[0]] >= self.card.abstention.confident_probability
         prediction.unsupported_probability = unsupported
         prediction.basis.CopyFrom(_basis(job.encoded))
         prediction.recorded_diagnosis.CopyFrom(
@@ -132,7 +135,8 @@ def _basis(encoded: Encoded) -> opinion_pb2.Basis:
     if encoded.coverage_stated:
         summary = (
             f"Of the model's {genes} genes, {small} are known to be tested for small variants, "
-            f"{copy_number} for copy number and {fusion} for fusions. The rest is not read as normal."
+            f"{copy_number} for copy number and {fusion} for fusions. "
+            "The rest is not read as normal."
         )
     else:
         summary = (

@@ -17,12 +17,15 @@ class Assays:
         for name, assay in settings.items():
             genes, unknown = _resolve(assay.genes)
             if unknown:
-                raise ConfigurationError(f"the assay {name} has unknown genes: {', '.join(unknown)}")
+                raise ConfigurationError(
+                    f"the assay {name} has unknown genes: {', '.join(unknown)}"
+                )
             region = self._by_name[name.lower()] = pb.StudiedRegion(
                 genes=genes,
                 exome=assay.exome,
                 change_types=[
-                    pb.ChangeType.Value(f"CHANGE_TYPE_{kind.upper()}") for kind in assay.change_types
+                    pb.ChangeType.Value(f"CHANGE_TYPE_{kind.upper()}")
+                    for kind in assay.change_types
                 ],
                 assay=name,
             )

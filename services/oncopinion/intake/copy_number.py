@@ -29,7 +29,7 @@ class CopyNumberCall(NamedTuple):
 
 
 def call_copy_number(direction: str | None, height: str | None, copies: Copies) -> CopyNumberCall:
-    """Combine the laboratory's words with its count. Where they differ on height, the count wins."""
+    """Combine the laboratory's words with its count. On height, the count wins."""
     stated = {"gain": _GAIN, "loss": _LOSS}.get(direction or "")
     counted, counted_height = _from_count(copies)
     if stated and counted and stated != counted:

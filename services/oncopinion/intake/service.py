@@ -20,7 +20,7 @@ def read_case(submission: intake_pb2.Submission, assays: Assays) -> case_pb2.Cas
         del case.studied[:]
         case.notes.add(
             kind=case_pb2.NOTE_KIND_LEFT_OUT,
-            message="the regions studied: a variant could not be laid to a gene, "
+            message="the regions studied: a result could not be read or laid to a gene, "
             "so no gene can be taken as normal",
         )
     return case

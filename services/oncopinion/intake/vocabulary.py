@@ -18,7 +18,9 @@ class Vocabulary(Generic[T]):
 
     def __init__(self, *entries: tuple[T, str, str]) -> None:
         self._meanings = [meaning for meaning, _, _ in entries]
-        self._codes = {code: rank for rank, entry in enumerate(entries) for code in entry[1].split()}
+        self._codes = {
+            code: rank for rank, entry in enumerate(entries) for code in entry[1].split()
+        }
         self._patterns = [re.compile(pattern or "(?!)", re.IGNORECASE) for _, _, pattern in entries]
         self._rank_of_words = lru_cache(maxsize=4096)(self._match_words)
 
@@ -160,6 +162,6 @@ SPECIMEN = Vocabulary(
     (
         pb.SPECIMEN_KIND_TUMOR,
         "TUMOR 258435002",
-        r"tumou?r|tissue|biopsy|FFPE|paraffin|resection|cytolog|metasta|^TISS$|^119376003$",
+        r"tumou?r|tissue|biopsy|FFPE|paraffin|resection|cytolog|metasta",
     ),
 )

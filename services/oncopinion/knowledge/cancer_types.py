@@ -49,7 +49,9 @@ def _tables() -> _Tables:
 
 
 @lru_cache(maxsize=4096)
-def classify_diagnosis(codings: tuple[Coding, ...], texts: tuple[str, ...]) -> Classification | None:
+def classify_diagnosis(
+    codings: tuple[Coding, ...], texts: tuple[str, ...]
+) -> Classification | None:
     """None if the concept is not a cancer. Words count only where no code is recognized."""
     tables = _tables()
     tags: set[str] = set()
@@ -67,7 +69,8 @@ def classify_diagnosis(codings: tuple[Coding, ...], texts: tuple[str, ...]) -> C
         for phrase in phrases:
             worded = {tag for tag, pattern in tables.words.items() if pattern.search(phrase[:300])}
             if worded & {"cancer", "blood"} and "not a diagnosis" not in worded:
-                tags |= worded
+                # The organ in "secondary neoplasm of ovary" is not where the cancer began.
+                tags |= worded & {"secondary", "blood"} if "secondary" in worded else worded
     if not tags:
         return None
     types = next((types for needed, types in tables.rules if needed <= tags), None)

@@ -13,7 +13,7 @@ _ONE_LETTER = {
 }  # fmt: skip
 _KEYWORD = re.compile(r"(delins|del|ins|dup|fs|ext|splice)", re.IGNORECASE)
 _RESIDUE = re.compile("|".join(_ONE_LETTER), re.IGNORECASE)
-_CODON = re.compile(r"[A-Z*-]*(\d{1,5})(?!\d)")
+_CODON = re.compile(r"[A-Z*-]?(\d{1,5})(?!\d)|[A-Z]+(\d{1,5})(?=del|fs|[A-Z]+$)")
 _SUBSTITUTION = re.compile(r"([A-Z*])(\d+)([A-Z*=?])")
 
 
@@ -27,24 +27,24 @@ class ProteinChange(NamedTuple):
 def parse_protein_change(text: str) -> ProteinChange | None:
     """Read `NP_004324.2:p.(Val600Glu)`, `p.V600E` or `v600e`. None if it names no codon."""
     bare = re.sub(r"^p\.|[()\s]", "", text.rpartition(":")[2].strip(), flags=re.IGNORECASE)
+    bare = bare.replace("%3D", "=")  # As VEP escapes it.
     short = "".join(
         part.lower() if is_keyword % 2 else _one_letter(part)
         for is_keyword, part in enumerate(_KEYWORD.split(bare))
     )
-    codon = _CODON.match(short)
+    codon = _CODON.match(short) if "EXON" not in short else None
     if codon is None:
         return None
     if substitution := _SUBSTITUTION.fullmatch(short):
         before, position, after = substitution.groups()
         after = {"X": "*", before: "="}.get(after, after)
         short = before + position + after
-    return ProteinChange(short, int(codon[1]), _consequence(short))
+    return ProteinChange(short, int(codon[1] or codon[2]), _consequence(short))
 
 
 def _one_letter(residues: str) -> str:
     def shorten(run: re.Match[str]) -> str:
         triplets = re.findall("...?|.", run[0])
-        # Capitals alone may be one-letter code that happens to spell a residue, as in `insALA`.
         if all(_RESIDUE.fullmatch(triplet) for triplet in triplets):
             return "".join(_ONE_LETTER[triplet.lower()] for triplet in triplets)
         return run[0].upper()

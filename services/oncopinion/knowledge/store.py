@@ -9,8 +9,8 @@ import orjson
 COMPILED = Path(__file__).parent / "compiled"
 
 
-def load_compiled(name: str) -> Any:
-    return orjson.loads(gzip.decompress((COMPILED / f"{name}.json.gz").read_bytes()))
+def load_compiled(name: str, folder: Path = COMPILED) -> Any:
+    return orjson.loads(gzip.decompress((folder / f"{name}.json.gz").read_bytes()))
 
 
 def save_compiled(name: str, facts: object, folder: Path) -> Path:

@@ -12,7 +12,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from oncopinion.platform import calls
 from oncopinion.platform.auth import authenticate, loopback_address
-from oncopinion.platform.errors import DeadlineExceededError, OncopinionError, TooLargeError, as_typed
+from oncopinion.platform.errors import (
+    DeadlineExceededError,
+    OncopinionError,
+    TooLargeError,
+    as_typed,
+)
 from oncopinion.platform.status import from_rpc_error, to_status
 
 Request = TypeVar("Request")

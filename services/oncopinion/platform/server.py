@@ -19,7 +19,7 @@ class Server:
     def __init__(self, address: str, settings: Settings) -> None:
         self._settings = settings
         self._server = grpc.aio.server(options=SERVER_OPTIONS)
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         address = loopback_address(address)
         try:
             port = self._server.add_insecure_port(address)

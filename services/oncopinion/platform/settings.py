@@ -1,6 +1,7 @@
 """Settings, from `ONCOPINION_*` variables and a TOML file. Variables win."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -17,6 +18,8 @@ from pydantic_settings import (
 from oncopinion.platform.errors import ConfigurationError
 
 Device = Literal["auto", "cpu", "cuda"]
+
+_KUBERNETES = re.compile("_PORT|_SERVICE_")
 
 
 class Strict(BaseModel):
@@ -96,6 +99,11 @@ def describe_invalid(error: ValidationError) -> str:
 
 
 def load_settings() -> Settings:
+    known = {f"ONCOPINION_{name.upper()}" for name in (*Settings.model_fields, "config")}
+    for name in map(str.upper, os.environ):
+        # Kubernetes makes `NAME_PORT...` and `NAME_SERVICE_...` variables for every Service.
+        if name.startswith("ONCOPINION_") and name not in known and not _KUBERNETES.search(name):
+            raise ConfigurationError(f"{name} is not a setting; see docs/settings.md")
     try:
         return Settings()
     except ValidationError as error:

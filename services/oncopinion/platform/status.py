@@ -1,5 +1,7 @@
 """Typed errors as gRPC statuses, and back."""
 
+from typing import Any
+
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
@@ -31,7 +33,8 @@ def to_status(error: errors.OncopinionError) -> grpc.Status:
 
 def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
     """`peer` names the service that was called, for errors of gRPC's own making."""
-    for key, value in error.trailing_metadata() or ():  # type: ignore[attr-defined]
+    metadata: Any = error.trailing_metadata()
+    for key, value in metadata or ():
         if key == _DETAILS:
             status, info = status_pb2.Status.FromString(value), error_details_pb2.ErrorInfo()
             if any(detail.Unpack(info) for detail in status.details):

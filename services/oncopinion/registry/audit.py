@@ -21,6 +21,8 @@ _HEAD = (
     .order_by(audit_log.c.sequence.desc())
     .limit(1)
 )
+# SQLite lets a tampered row hold any type.
+STORED_CONTENT = sql.cast(opinions.c.content, sql.LargeBinary).label("content")
 _INSERT = audit_log.insert()
 
 
@@ -41,7 +43,7 @@ class AuditLog:
     ) -> list[AuditReceipt]:
         sequence, previous = connection.execute(_HEAD).first() or (0, _START)
         now = datetime.now(UTC).isoformat()
-        rows = []
+        rows: list[dict[str, Any]] = []
         for event in events:
             sequence += 1
             entry = orjson.dumps({"time": now, **event}).decode()
@@ -53,7 +55,7 @@ class AuditLog:
     def verify(self, connection: sql.Connection) -> AuditReport:
         """Streams the log, so memory does not grow with it."""
         query = (
-            sql.select(audit_log, opinions.c.id, opinions.c.content, *model_versions.c[1:])
+            sql.select(audit_log, opinions.c.id, STORED_CONTENT, *model_versions.c[1:])
             .select_from(audit_log.outerjoin(opinions).outerjoin(model_versions))
             .order_by(audit_log.c.sequence)
         )
@@ -68,7 +70,7 @@ class AuditLog:
             if (orphan := connection.scalar(beyond)) is not None:
                 fault = f"record {orphan} is missing, but what it recorded is in `{table.name}`"
         head = AuditReceipt(sequence=sequence, hash=previous) if sequence else None
-        return AuditReport(intact=fault is None, head=head, fault=fault)
+        return AuditReport(intact=fault is None, head=head, fault=fault or "")
 
     def _fault(self, row: Any, expected: int, previous: str) -> str | None:
         if row.sequence != expected:
@@ -76,7 +78,7 @@ class AuditLog:
         if _link(previous, expected, row.entry) != row.hash:
             return f"record {expected} was changed or moved"
         event = orjson.loads(row.entry)
-        stored = row.content and (row.id, self.keyed_digest(row.content))
+        stored = row.id and (row.id, self.keyed_digest(row.content))
         given = event["action"] == OPINION_GIVEN
         if stored != ((event["opinion"], event["content"]) if given else None):
             return f"the opinion of record {expected} was changed or removed"

@@ -26,7 +26,9 @@ class ModelStore:
         """The version of each model that was deployed last."""
         query = sql.select(*model_versions.c[1:]).order_by(model_versions.c.sequence)
         with self._database.reading() as connection:
-            latest = {row["name"]: ModelVersion(**row) for row in connection.execute(query).mappings()}
+            latest = {
+                row["name"]: ModelVersion(**row) for row in connection.execute(query).mappings()
+            }
         return [latest[name] for name in sorted(latest)]
 
     def deploy_configured(self) -> None:

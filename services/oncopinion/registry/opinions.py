@@ -6,7 +6,7 @@ import orjson
 import sqlalchemy as sql
 
 from oncopinion.platform.errors import IntegrityError, NotFoundError
-from oncopinion.registry.audit import OPINION_GIVEN, OPINION_READ, AuditLog
+from oncopinion.registry.audit import OPINION_GIVEN, OPINION_READ, STORED_CONTENT, AuditLog
 from oncopinion.registry.database import Database, audit_log, opinions
 from oncopinion.v1.opinion_pb2 import AuditReceipt, Opinion
 from oncopinion.v1.registry_pb2 import OpinionRecord
@@ -39,7 +39,7 @@ class OpinionStore:
         return receipts
 
     def read(self, opinion_id: str, actor: str) -> Opinion:
-        query = sql.select(opinions.c.content, audit_log).join(audit_log)
+        query = sql.select(STORED_CONTENT, audit_log).join_from(opinions, audit_log)
         with self._database.writing() as connection:
             row = connection.execute(query.where(opinions.c.id == opinion_id)).first()
             if row is None:
@@ -55,7 +55,9 @@ class OpinionStore:
         opinion.audit.CopyFrom(AuditReceipt(sequence=row.sequence, hash=row.hash))
         return opinion
 
-    def _event(self, action: str, actor: str, opinion: Opinion, content: bytes) -> dict[str, object]:
+    def _event(
+        self, action: str, actor: str, opinion: Opinion, content: bytes
+    ) -> dict[str, object]:
         patient = opinion.case.patient
         names = filter(None, (patient.id, *patient.identifiers))
         return {

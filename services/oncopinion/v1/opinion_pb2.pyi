@@ -322,7 +322,9 @@ class Prediction(_message.Message):
     """The estimated chance that the right answer is none of the classes."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassProbability]:
-        """All the model's classes, most probable first. The probabilities sum to 1."""
+        """All the model's classes, most probable first. The probabilities sum to 1, and none is above
+        one less `unsupported_probability`.
+        """
 
     @_builtins.property
     def plausible_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

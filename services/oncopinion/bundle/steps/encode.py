@@ -7,22 +7,24 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from oncopinion.bundle.steps.coverage import CHANGE_TYPES, COPY_NUMBER, tested_genes
+from oncopinion.bundle.steps.coverage import CHANGE_TYPES, COPY_NUMBER, SMALL_VARIANTS, tested_genes
 from oncopinion.bundle.steps.features import extract_features
 from oncopinion.bundle.steps.findings import HIGH_LEVEL, Findings, select_findings
 from oncopinion.platform.settings import Strict
 from oncopinion.v1 import case_pb2 as pb
 
-_SHARES = {"most genes": 0.8, "many genes": 0.35, "few genes": 0.0}
-_UNSTATED = "reported findings only"
+# By the share of the cohort's alterations that the tested genes would have shown.
+_STATED = {"broad panel": 0.85, "medium panel": 0.6, "narrow panel": 0.0}
+# With nothing stated, the number of findings is the only hint of the panel's size.
+_UNSTATED = {"coverage not stated": 4, "coverage not stated, few findings": 0}
 _DETAILS = ("without copy number", "with copy number", "tumor-only")
 _TUMOR_ONLY_VARIANTS = 4
-GROUPS = tuple(f"{amount}, {detail}" for amount in (*_SHARES, _UNSTATED) for detail in _DETAILS)
+GROUPS = tuple(f"{amount}, {detail}" for amount in _STATED | _UNSTATED for detail in _DETAILS)
 
 
 class EncodeStep(Strict):
     step: Literal["encode"] = "encode"
-    genes: list[str]
+    genes: dict[str, int]  # With the number of driver-like alterations of each in training.
     hotspots: list[str]  # `KRAS 12`: a gene and a codon.
     inputs: list[str]  # Feature names, in the graph's order.
 
@@ -40,6 +42,8 @@ class Encoded:
 class Encoder:
     def __init__(self, step: EncodeStep) -> None:
         self.genes = {gene: position for position, gene in enumerate(step.genes)}
+        counts = np.array(list(step.genes.values())) + 1
+        self._gene_shares = counts / counts.sum()
         self.hotspots = frozenset(step.hotspots)
         self._rows = {name: row for row, name in enumerate(step.inputs)}
 
@@ -55,7 +59,7 @@ class Encoder:
             tested=tested,
             findings=findings,
             coverage_stated=stated,
-            group=_group(tested, stated, findings, features.possibly_inherited),
+            group=self._group(tested, stated, findings.counted, features.possibly_inherited),
         )
 
     def stack(self, cases: Sequence[Encoded]) -> dict[str, NDArray[np.float32]]:
@@ -67,14 +71,17 @@ class Encoder:
             tested[position] = case.tested
         return {"features": features, "tested": tested}
 
-
-def _group(tested: NDArray[np.bool_], stated: bool, findings: Findings, suspects: int) -> str:
-    share = np.count_nonzero(tested[0]) / tested.shape[1]
-    amount = next(name for name, least in _SHARES.items() if share >= least)
-    if not stated:
-        amount = _UNSTATED
-    has_copy_number = tested[COPY_NUMBER].any() or any(
-        variant.copy_number_level in HIGH_LEVEL for variant in findings.counted
-    )
-    detail = _DETAILS[2 if suspects >= _TUMOR_ONLY_VARIANTS else int(has_copy_number)]
-    return f"{amount}, {detail}"
+    def _group(
+        self, tested: NDArray[np.bool_], stated: bool, counted: list[pb.Variant], suspects: int
+    ) -> str:
+        amounts, measure = (
+            (_STATED, self._gene_shares @ tested[SMALL_VARIANTS])
+            if stated
+            else (_UNSTATED, len(counted) - suspects)
+        )
+        amount = next(name for name, least in amounts.items() if measure >= least)
+        has_copy_number = tested[COPY_NUMBER].any() or any(
+            variant.copy_number_level in HIGH_LEVEL for variant in counted
+        )
+        detail = _DETAILS[2 if suspects >= _TUMOR_ONLY_VARIANTS else int(has_copy_number)]
+        return f"{amount}, {detail}"

@@ -61,7 +61,11 @@ def is_hotspot(variant: pb.Variant, hotspots: Container[str]) -> bool:
 
 
 def is_driver_like(variant: pb.Variant, hotspots: Container[str]) -> bool:
-    return variant.consequence not in HOTSPOT_CONSEQUENCES or is_hotspot(variant, hotspots)
+    return (
+        variant.kind != pb.VARIANT_KIND_SMALL_VARIANT
+        or variant.consequence not in HOTSPOT_CONSEQUENCES
+        or is_hotspot(variant, hotspots)
+    )
 
 
 def extract_features(

@@ -33,7 +33,7 @@ def read_fhir(documents: Sequence[pb.Document]) -> Reading:
     record = Record(documents)
     patient = read_patient(record)
     reports = Reports(record)
-    results, all_read = _read_results(record, reports)
+    results = _read_results(record, reports)
     chosen, kept = _of_one_sampling(record, results)
     germline = [v for r in results for v in r.variants if v.origin == pb.VARIANT_ORIGIN_GERMLINE]
     somatic = [v for r in kept for v in r.variants if v.origin != pb.VARIANT_ORIGIN_GERMLINE]
@@ -53,10 +53,10 @@ def read_fhir(documents: Sequence[pb.Document]) -> Reading:
             order_codes += [f"{test.get('system', '')}|{test.get('code')}" for test in tests]
     case.notes.extend({note.SerializeToString(): note for note in record.notes}.values())
     unplaced = any(not v.gene and v.kind == pb.VARIANT_KIND_SMALL_VARIANT for v in somatic)
-    return Reading(case, order_codes, all_read and not unplaced)
+    return Reading(case, order_codes, not (record.lost_observation or unplaced))
 
 
-def _read_results(record: Record, reports: Reports) -> tuple[list[_Result], bool]:
+def _read_results(record: Record, reports: Reports) -> list[_Result]:
     samplings = Samplings(record, reports)
     derived = defaultdict(list)
     for implication in record.observations(*IMPLICATIONS):
@@ -65,23 +65,23 @@ def _read_results(record: Record, reports: Reports) -> tuple[list[_Result], bool
                 for source in record.follow(implication, "derivedFrom", "Observation"):
                     derived[source].append(implication)
     results = []
-    standing = [resource for resource in record.observations(VARIANT) if reports.stands(resource)]
-    for resource in standing:
+    for resource in filter(reports.stands, record.observations(VARIANT)):
         with record.reading(resource):
             variants = read_variants(record, resource, derived.get(resource, ()))
             results.append(_Result(resource, samplings.of(resource), variants))
-    all_read = len(results) == len(standing)
     for resource in filter(reports.stands, region_resources(record)):
         with record.reading(resource):
             if region := read_region(record, resource):
                 results.append(_Result(resource, samplings.of(resource), region=region))
-    return results, all_read
+    return results
 
 
 def _of_one_sampling(
     record: Record, results: list[_Result]
 ) -> tuple[Sampling | None, list[_Result]]:
-    somatic = [r for r in results if any(v.origin != pb.VARIANT_ORIGIN_GERMLINE for v in r.variants)]
+    somatic = [
+        r for r in results if any(v.origin != pb.VARIANT_ORIGIN_GERMLINE for v in r.variants)
+    ]
     chosen = choose_sampling(record, [(r.resource, r.sampling) for r in somatic or results])
     several = len({r.sampling for r in somatic} - {None}) > 1
     kept = []

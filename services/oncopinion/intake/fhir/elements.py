@@ -20,7 +20,7 @@ def codes(concept: Json | None) -> list[str]:
 def words(concept: Json | None) -> list[str]:
     """The concept's text and displays."""
     found = [concept.get("text")] if concept else []
-    return [text for text in found + [c.get("display") for c in codings(concept)] if text]
+    return [str(text) for text in found + [c.get("display") for c in codings(concept)] if text]
 
 
 def value_terms(element: Json) -> list[str]:

@@ -1,5 +1,6 @@
 """Genes in CodeableConcepts. Codes are trusted over displays, which are often wrong."""
 
+import re
 from functools import lru_cache
 
 from oncopinion.intake.fhir.elements import Json
@@ -19,13 +20,22 @@ def read_genes(element: Json) -> tuple[list[str], list[str]]:
         return found, []
     if not found and concept.get("text"):
         displays.append(concept["text"])
-    names = [name for display in displays for name in _split(display)]
+    names = [name for display in displays for name in split_gene_names(display)]
     found += filter(None, map(gene_names().by_name, names))
     return found, [] if found else names
 
 
-def _split(names: str) -> list[str]:
-    return names.replace("::", ",").replace(";", ",").split(",")
+def split_gene_names(text: str) -> list[str]:
+    """A list or a pair of genes. A hyphen divides `EML4-ALK`, but not `NKX2-1`."""
+    known = gene_names().by_name
+    if known(text):
+        return [text]
+    names = re.split("::|--|[,;/]", text)
+    for hyphen in re.finditer("-", text[:40]) if len(names) == 1 else ():
+        halves = [text[: hyphen.start()], text[hyphen.end() :]]
+        if all(map(known, halves)):
+            return halves
+    return names
 
 
 @lru_cache(maxsize=65536)

@@ -38,6 +38,7 @@ class Record:
         if not documents:
             raise EmptyDocumentError("no document was sent")
         self.notes: list[pb.Note] = []
+        self.lost_observation = False
         self.by_type: defaultdict[str, list[Resource]] = defaultdict(list)
         self._observations: defaultdict[str, list[Resource]] = defaultdict(list)
         self._by_url: defaultdict[str, list[Resource]] = defaultdict(list)
@@ -60,7 +61,11 @@ class Record:
         try:
             yield
         except SHAPE_ERRORS:
-            self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it could not be read")
+            self._leave_out(resource)
+
+    def _leave_out(self, resource: Resource) -> None:
+        self.lost_observation |= resource.type == "Observation"
+        self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it could not be read")
 
     def resolve(self, source: Resource, reference: Json, target: str) -> Resource | None:
         """The resource of type `target` that is meant. The source's own document comes first."""
@@ -114,7 +119,7 @@ class Record:
                         f"document {document} is not valid FHIR: its entries are not a list of "
                         "objects"
                     ) from None
-                self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it has no usable code")
+                self._leave_out(resource)
             if self._count + len(pending) > MAX_RESOURCES:
                 raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
         self._count += len(pending)

@@ -82,5 +82,7 @@ def _genes(record: Record, resource: Resource, elements: Iterable[Json]) -> list
 
 
 def _change_types(elements: Iterable[Json]) -> list[pb.ChangeType.ValueType]:
-    shapes = {vocabulary.SHAPE.find([term]) for element in elements for term in value_terms(element)}
+    shapes = {
+        vocabulary.SHAPE.find([term]) for element in elements for term in value_terms(element)
+    }
     return sorted({_CHANGE_TYPES[shape] for shape in shapes if shape})

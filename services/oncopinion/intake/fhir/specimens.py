@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from oncopinion.intake import vocabulary
@@ -20,6 +20,7 @@ _PREFERENCE = (
     pb.SPECIMEN_KIND_TUMOR,
 )
 _MAX_ANCESTORS = 8
+_TISSUE = {"TISS", "119376003"}
 
 
 @dataclass(frozen=True)
@@ -45,38 +46,41 @@ class Samplings:
         self._record = record
         self._reports = reports
         self._of_specimen: dict[Resource, Sampling] = {}
-        self._of_report: dict[Resource | None, Sampling | None] = {}
+        # By report, or by result where it has an order of its own.
+        self._sources: dict[Resource | None, list[Resource]] = {}
+        self._shared: dict[Resource | None, Sampling | None] = {}
 
     def of(self, result: Resource) -> Sampling | None:
         """From the result's own link, or else from its report's, its order's or the documents'."""
+        report = self._reports.report_of(result)
+        key = result if "basedOn" in result.body else report
+        if key not in self._sources:
+            orders = self._reports.orders_of(result)
+            self._sources[key] = [report, *orders] if report else orders
         links = as_list(result.body.get("specimen")) + [
             link["valueReference"]
             for link in extensions(result.body, "genomic-study-analysis-specimen")
         ]
         if own := self._linked(result, links):
-            return self._best(own, result)
-        report = self._reports.report_of(result)
-        if report not in self._of_report:
-            self._of_report[report] = self._around(report, self._reports.orders_of(result))
-        return self._of_report[report]
+            return _narrowed_by_test(self._best(own, result), self._sources[key])
+        if key not in self._shared:
+            found = self._around(report, self._sources[key])
+            self._shared[key] = _narrowed_by_test(found, self._sources[key])
+        return self._shared[key]
 
-    def _around(self, report: Resource | None, orders: list[Resource]) -> Sampling | None:
-        sources = [report, *orders] if report else orders
+    def _around(self, report: Resource | None, sources: list[Resource]) -> Sampling | None:
         for source in sources:
             if linked := self._linked(source, as_list(source.body.get("specimen"))):
                 return self._best(linked, source)
         date = date_of(report) if report else ""
-        for source in sources:
-            test = words(source.body.get("code"))
-            if vocabulary.SPECIMEN.find(test) == pb.SPECIMEN_KIND_PLASMA:
-                return Sampling(pb.SPECIMEN_KIND_PLASMA, date, "", "", description=test[0])
-        if self._unclaimed:
+        unnamed = Sampling(pb.SPECIMEN_KIND_UNSPECIFIED, date, "", "") if date else None
+        if self._unclaimed and _narrowed_by_test(unnamed, sources) is unnamed:
             sampling = self._best([self._sampling(specimen) for specimen in self._unclaimed], None)
             self._record.note(
                 pb.NOTE_KIND_ASSUMED, sampling.resource, "taken for results that name no specimen"
             )
             return sampling
-        return Sampling(pb.SPECIMEN_KIND_UNSPECIFIED, date, "", "") if date else None
+        return unnamed
 
     @cached_property
     def _unclaimed(self) -> list[Resource]:
@@ -124,8 +128,20 @@ class Samplings:
         return self._of_specimen[specimen]
 
 
+def _narrowed_by_test(sampling: Sampling | None, sources: list[Resource]) -> Sampling | None:
+    """A test of circulating DNA is of plasma, even where no specimen says so."""
+    if sampling and sampling.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
+        return sampling
+    for source in sources:
+        test = words(source.body.get("code"))
+        if vocabulary.SPECIMEN.find(test) == pb.SPECIMEN_KIND_PLASMA:
+            known = sampling or Sampling(pb.SPECIMEN_KIND_UNSPECIFIED, "", "", "")
+            return replace(known, kind=pb.SPECIMEN_KIND_PLASMA, description=test[0])
+    return sampling
+
+
 def _named_only(link: Json, name: str) -> Sampling:
-    display = link.get("display", "")
+    name, display = str(name), str(link.get("display", ""))
     kind = vocabulary.SPECIMEN.find([display]) or pb.SPECIMEN_KIND_UNSPECIFIED
     return Sampling(kind, "", "", name, id=name, description=display)
 
@@ -141,7 +157,7 @@ def _from_lineage(lineage: list[Resource]) -> Sampling:
     identifiers = [identifier.get("value") for identifier in as_list(origin.body.get("identifier"))]
     return Sampling(
         kind=kind,
-        date=(date or "")[:10],
+        date=str(date or "")[:10],
         site=next(iter(words(site) + codes(site)), ""),
         identity="" if date and site else f"{origin.name} {identifiers}",
         id=str(specimen.body.get("id", "")),
@@ -153,8 +169,13 @@ def _from_lineage(lineage: list[Resource]) -> Sampling:
 def _kind(specimen: Resource) -> pb.SpecimenKind.ValueType | None:
     """Words can narrow a code: blood drawn for cell-free DNA, or tissue that is normal."""
     concept = specimen.body.get("type")
-    coded, worded = vocabulary.SPECIMEN.find(codes(concept)), vocabulary.SPECIMEN.find(words(concept))
-    return worded if worded and worded != pb.SPECIMEN_KIND_TUMOR else coded or worded
+    coded, worded = (
+        vocabulary.SPECIMEN.find(codes(concept)),
+        vocabulary.SPECIMEN.find(words(concept)),
+    )
+    if coded == pb.SPECIMEN_KIND_BLOOD and worded == pb.SPECIMEN_KIND_PLASMA:
+        return worded
+    return coded or worded or (pb.SPECIMEN_KIND_TUMOR if _TISSUE & {*codes(concept)} else None)
 
 
 def date_of(resource: Resource) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from oncopinion.intake import vocabulary
 from oncopinion.intake.copy_number import Copies, call_copy_number
 from oncopinion.intake.fhir.elements import Json, codes, components, value_terms, words
-from oncopinion.intake.fhir.genes import read_genes
+from oncopinion.intake.fhir.genes import read_genes, split_gene_names
 from oncopinion.intake.fhir.record import Record, Resource
 from oncopinion.intake.small_variants import describe_small_variant
 from oncopinion.knowledge.genes import gene_names
@@ -22,6 +22,7 @@ _PROTEIN, _CODING, _GENOMIC = "48005-3", "48004-6", "81290-9"
 _EFFECTS = ("molecular-consequence", "feature-consequence", "functional-effect", "48006-1")
 _FROM_IMPLICATIONS = (*_EFFECTS, "53037-8", _PROTEIN, _CODING)
 _LARGEST_SMALL_VARIANT = 1000
+_NAMED_FUSION = re.compile(r"(\S{1,40}) (fusion|rearrangement)", re.IGNORECASE)
 _NAMED_GENE = re.compile(r"\(([A-Za-z][\w-]+)\):|^([A-Za-z][\w-]+)[ :]")
 
 
@@ -37,7 +38,9 @@ class _Fields:
 
     def terms(self, *wanted: str) -> list[str]:
         by_code = self.by_code
-        return [t for code in wanted if code in by_code for c in by_code[code] for t in value_terms(c)]
+        return [
+            t for code in wanted if code in by_code for c in by_code[code] for t in value_terms(c)
+        ]
 
     def first(self, code: str) -> Json:
         return self.by_code[code][0] if code in self.by_code else {}
@@ -57,8 +60,9 @@ def read_variants(
         gene=genes[0] if genes else "",
         status=_status(record, resource, fields, interpretation),
         origin=vocabulary.ORIGIN.find(fields.terms("48002-0")) or pb.VARIANT_ORIGIN_NOT_STATED,
-        significance=vocabulary.SIGNIFICANCE.find(fields.terms("53037-8") or interpretation),
-        consequence=vocabulary.CONSEQUENCE.find(effects),
+        significance=vocabulary.SIGNIFICANCE.find(fields.terms("53037-8") or interpretation)
+        or pb.SIGNIFICANCE_UNSPECIFIED,
+        consequence=vocabulary.CONSEQUENCE.find(effects) or pb.CONSEQUENCE_UNSPECIFIED,
         vaf=_allele_fraction(record, resource, fields.first("81258-6").get("valueQuantity")),
     )
     length = describe_small_variant(
@@ -100,7 +104,10 @@ def _genes(record: Record, resource: Resource, fields: _Fields, names: list[str]
         for name in unknown[:1]:
             record.note(pb.NOTE_KIND_CAUTION, resource, f"HGNC has no single gene named {name!r}")
     for fusion in fields.terms(_FUSED_GENES)[:1]:
-        genes += filter(None, map(gene_names().by_name, re.split("::|--", fusion)))
+        genes += filter(None, map(gene_names().by_name, split_gene_names(fusion)))
+    for fused in filter(None, map(_NAMED_FUSION.match, names)):
+        pair = list(filter(None, map(gene_names().by_name, split_gene_names(fused[1]))))
+        genes += pair if set(genes) <= set(pair) else ()
     if not genes and _GENE not in fields.by_code:
         for text in names + fields.terms(_CODING, _PROTEIN):
             if (named := _NAMED_GENE.search(text)) and (

@@ -1,0 +1,51 @@
+"""One ONNX graph against the same sparse network under per-layer Captum."""
+
+import statistics
+import timeit
+from functools import partial
+
+import numpy as np
+import torch
+
+from oncopinion.bundle.files import Bundle
+from oncopinion.bundle.runtime import Graph
+from oncopinion_models.deeplift import ExplainedNetwork
+from oncopinion_models.export import export_graph, synthetic_inputs
+from oncopinion_models.network import PathwayNetwork
+from oncopinion_models.recipe import load_recipe
+from oncopinion_models.training import lay_out
+from tests.captum_reference import CaptumReference
+from tests.conftest import SHIPPED
+
+TARGETS = {1: 5, 32: 10}
+
+
+def median_seconds(work, repeats):
+    work()
+    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def compare_with_captum():
+    """The shipped model's wiring with random weights, since a bundle holds no torch weights."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    card, recipe = Bundle.read(SHIPPED).card, load_recipe("tumor-origin")
+    layout = lay_out(recipe, card.encode, len(card.labels))
+    log_absence = -torch.rand(3, len(layout.genes), layout.classes) / 100
+    network = PathwayNetwork(layout, recipe.network, torch.ones(layout.gene_inputs), log_absence)
+    cases = partial(synthetic_inputs, len(card.encode.inputs), len(layout.genes), len(card.labels))
+    explained = ExplainedNetwork(network, len(card.attribution.sources))
+    graph, captum = Graph(export_graph(explained, cases(4)), "cpu", 1), CaptumReference(network)
+    rows = []
+    for batch, target in TARGETS.items():
+        inputs = cases(batch)
+        np.testing.assert_allclose(
+            graph.run(inputs).pathway_contributions, captum.explain(**inputs)[-1], atol=1e-5
+        )
+        ours = median_seconds(partial(graph.run, inputs), 200)
+        peer = median_seconds(partial(captum.explain, **inputs), 20)
+        name = f"scores and contributions, batch of {batch}"
+        rows.append(
+            {"name": name, "ours": ours, "peer": peer, "ratio": peer / ours, "target": target}
+        )
+    return rows

@@ -1,0 +1,108 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from oncopinion.bundle.files import Bundle
+from oncopinion.client import Client
+from oncopinion.platform.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+EXAMPLE = ROOT / "examples" / "synthetic-unknown-primary.json"
+SHIPPED = ROOT / "models" / "oncopinion_models" / "reference" / "tumor-origin"
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def environment(home, **settings):
+    named = {f"ONCOPINION_{name.upper()}": str(value) for name, value in settings.items()}
+    return os.environ | {"ONCOPINION_HOME": str(home), "COLUMNS": "100"} | named
+
+
+def run_cli(home, *arguments, **settings):
+    command = [sys.executable, "-m", "oncopinion", *map(str, arguments)]
+    return subprocess.run(
+        command, env=environment(home, **settings), capture_output=True, text=True, timeout=600
+    )
+
+
+class RunningService:
+    """`oncopinion serve` in a process of its own, on a free loopback port."""
+
+    def __init__(self, home, name=None, **settings):
+        settings = {f"{name or 'gateway'}_address": "127.0.0.1:0"} | settings
+        command = [sys.executable, "-m", "oncopinion", "serve", *filter(None, [name])]
+        self.home = home
+        self.process = subprocess.Popen(
+            command, env=environment(home, **settings), stderr=subprocess.PIPE, text=True
+        )
+        self.log = ""
+        for line in self.process.stderr:
+            self.log += line
+            if found := re.search(r"listening on (\S+);", line):
+                self.address = found[1]
+                return
+        raise RuntimeError(self.log)
+
+    def client(self, **options):
+        return Client(self.address, settings=Settings(home=self.home), **options)
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.terminate()
+            self.log += self.process.communicate(timeout=30)[1]
+        return self.process.returncode
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+@contextmanager
+def five_services(home):
+    running, addresses = {}, {}
+    try:
+        for name in ("registry", "intake", "explanation", "inference", "gateway"):
+            running[name] = RunningService(home, name, **addresses)
+            addresses[f"{name}_address"] = running[name].address
+        yield running
+    finally:
+        for service in running.values():
+            service.stop()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_settings_of_the_developer(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("ONCOPINION_")]:
+            patch.delenv(name)
+        patch.setenv("ONCOPINION_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with RunningService(tmp_path_factory.mktemp("home")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with server.client() as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return Bundle.read(SHIPPED)

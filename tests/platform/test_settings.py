@@ -1,0 +1,48 @@
+import pytest
+
+from oncopinion.platform.auth import loopback_address
+from oncopinion.platform.errors import ConfigurationError
+from oncopinion.platform.settings import load_settings
+
+
+@pytest.fixture
+def settings_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONCOPINION_HOME", str(tmp_path))
+    return tmp_path / "settings.toml"
+
+
+def test_variables_win_over_the_file_in_the_home_folder(settings_file, monkeypatch):
+    settings_file.write_text('device = "cpu"\nmax_batch_size = 4\n[assays.wes]\nexome = true')
+    monkeypatch.setenv("ONCOPINION_MAX_BATCH_SIZE", "8")
+
+    settings = load_settings()
+
+    assert (settings.device, settings.max_batch_size, settings.assays["wes"].exome) == (
+        "cpu",
+        8,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('devise = "cpu"', "devise"), ("device = ", "cannot read"), ("[assays.x]", "either")],
+)
+def test_a_mistake_in_the_file_is_named(settings_file, text, cause):
+    settings_file.write_text(text)
+
+    with pytest.raises(ConfigurationError, match=cause):
+        load_settings()
+
+
+def test_a_misspelled_variable_is_named(monkeypatch):
+    monkeypatch.setenv("ONCOPINION_DEVISE", "cuda")
+
+    with pytest.raises(ConfigurationError, match="ONCOPINION_DEVISE"):
+        load_settings()
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0:1", "[::]:1", "example.org:1", "127.0.0.1", ":1"])
+def test_only_loopback_addresses_are_accepted(address):
+    with pytest.raises(ConfigurationError, match="loopback"):
+        loopback_address(address)
