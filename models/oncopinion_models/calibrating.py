@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 from oncopinion.bundle.calibration import (
     Floats,
+    capped,
     class_probabilities,
     unsupported_margin,
     unsupported_probability,
@@ -17,6 +18,7 @@ from oncopinion.bundle.card import Calibration, GroupCalibration, Limits
 from oncopinion.bundle.steps.encode import GROUPS
 from oncopinion_models.recipe import Calibrating
 
+_LIKELIER_THAN_NOT = 0.5
 _LEAST_GROUP_PATIENTS = 100
 _LEAST_LABEL_PATIENTS = 15
 
@@ -42,12 +44,13 @@ def fit_calibration(rows: HeldOut, settings: Calibrating) -> tuple[Calibration, 
     limit = np.quantile(
         unsupported[rows.unshifted & ~is_unsupported], 1 - settings.unfamiliar_share
     )
+    limit = max(limit, _LIKELIER_THAN_NOT)
     answered = ~is_unsupported & (unsupported <= limit)
-    pooled = _fit_group(rows.where(answered), settings, None)
-    groups = {
-        group: _fit_group(rows.where(answered & (rows.groups == group)), settings, pooled)
-        for group in GROUPS
-    }
+    pooled = _fit_group(rows.where(answered), unsupported[answered], settings, None)
+    groups = {}
+    for group in GROUPS:
+        members = answered & (rows.groups == group)
+        groups[group] = _fit_group(rows.where(members), unsupported[members], settings, pooled)
     calibration = Calibration(
         groups=groups,
         set_level=settings.set_level,
@@ -72,19 +75,22 @@ def _logistic(margin: Floats, truth: NDArray[np.bool_]) -> tuple[float, float]:
 
 
 def _fit_group(
-    rows: HeldOut, settings: Calibrating, pooled: GroupCalibration | None
+    rows: HeldOut, unsupported: Floats, settings: Calibrating, pooled: GroupCalibration | None
 ) -> GroupCalibration:
     """Where a group or one of its labels has too few patients, the fit to all groups stands in."""
     if pooled and len(np.unique(rows.patients)) < _LEAST_GROUP_PATIENTS:
         return pooled
 
-    def of_truth(sharpness: float) -> Floats:
-        return class_probabilities(rows.logits, sharpness)[np.arange(len(rows.labels)), rows.labels]
+    right = rows.logits[:, :-1].argmax(axis=1) == rows.labels
 
-    sharpness = optimize.minimize_scalar(
-        lambda value: -np.log(of_truth(value) + 1e-12).mean(), bounds=(0.2, 3), method="bounded"
-    ).x
-    scores = of_truth(sharpness)
+    # Fitted on the top class, the number that readers act on. The likelihood of all classes is
+    # ruled by a few far misses, and leaves that number too low.
+    def loss(sharpness: float) -> Any:
+        top = capped(class_probabilities(rows.logits, sharpness), 1 - unsupported).max(axis=1)
+        return -np.log(np.where(right, top, 1 - top) + 1e-12).mean()
+
+    sharpness = optimize.minimize_scalar(loss, bounds=(0.2, 3), method="bounded").x
+    scores = class_probabilities(rows.logits, sharpness)[np.arange(len(right)), rows.labels]
     thresholds = []
     for label in range(rows.logits.shape[1] - 1):
         patients = len(np.unique(rows.patients[rows.labels == label]))

@@ -15,6 +15,7 @@ from oncopinion_models.recipe import Network, Training
 Indices = NDArray[np.int64]
 
 _PRIOR_PATIENTS = 10
+_PASSENGER_RATE = 0.1
 _HALF_INFORMATIVE = 20
 _LEAST_SCALE = 0.3
 
@@ -102,6 +103,9 @@ def _input_scale(present: Tensor, classes: Tensor) -> Tensor:
 
 
 def _log_absence(altered: Tensor, classes: Tensor) -> Tensor:
+    """In two parts, weighted apart: a type's drivers are telling, its passengers less so."""
     counts = torch.einsum("skg,sc->kgc", altered, classes)
     prior = _PRIOR_PATIENTS * altered.mean(dim=0)[:, :, None]
-    return torch.log1p(-((counts + prior) / (classes.sum(dim=0) + _PRIOR_PATIENTS)).clamp(max=0.9))
+    rates = (counts + prior) / (classes.sum(dim=0) + _PRIOR_PATIENTS)
+    as_passenger = torch.log1p(-rates.clamp(max=_PASSENGER_RATE))
+    return torch.stack([as_passenger, torch.log1p(-rates.clamp(max=0.9)) - as_passenger], dim=2)

@@ -55,7 +55,7 @@ class PathwayNetwork(nn.Module):
     def __init__(
         self, layout: Layout, size: Network, input_scale: Tensor, log_absence: Tensor
     ) -> None:
-        """`log_absence` is [change types, genes, classes]: the log chance of finding nothing."""
+        """`log_absence` is [change types, genes, parts, classes]: the log chance of no finding."""
         super().__init__()
         self.layout = layout
         self.pathway_dropout = self.head_dropout = 0.0
@@ -90,7 +90,9 @@ class PathwayNetwork(nn.Module):
         self.output = nn.Parameter(_weights(members, classes, size.head_units, scale=0.05))
         self.head_context = nn.Parameter(_weights(members, rows, _CONTEXT, scale=0.02))
         self.head_bias = nn.Parameter(torch.zeros(members, rows, 1))
-        self.absence_weight = nn.Parameter(torch.full((members, len(CHANGE_TYPES)), 0.5))
+        self.absence_weight = nn.Parameter(
+            torch.full((members, len(CHANGE_TYPES), 1, log_absence.shape[2], 1), 0.5)
+        )
 
     def forward(self, features: Tensor, tested: Tensor) -> Activations:
         """`features` is [members or 1, inputs, batch]; `tested` [members or 1, batch, 3, genes]."""
@@ -125,8 +127,10 @@ class PathwayNetwork(nn.Module):
     def coverage_term(self, tested: Tensor) -> Tensor:
         """Takes back, for each untested gene, the evidence that finding nothing would have been."""
         untested = (tested - tested.amax(dim=3, keepdim=True)).transpose(1, 2)
-        evidence = (untested @ self.log_absence) * self.absence_weight[:, :, None, None]
-        return evidence.sum(dim=1).transpose(1, 2)
+        evidence = torch.unflatten(
+            untested @ self.log_absence.flatten(2), 3, self.log_absence.shape[2:]
+        )
+        return (evidence * self.absence_weight).sum(dim=(1, 3)).transpose(1, 2)
 
     def freeze(self) -> None:
         self.eval().requires_grad_(False)

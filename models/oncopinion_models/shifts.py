@@ -103,6 +103,8 @@ class Shifts:
             drop_change_type(case, pb.CHANGE_TYPE_FUSION)
         if draw() < (0.4 if without_copy_number else 0.05):
             _keep(case, lambda v: v.consequence != pb.CONSEQUENCE_PROMOTER)
+            if draw() < 0.5:
+                case.studied[0].uncalled_genes.append("TERT")
         if draw() < 0.15:
             self.keep_pathogenic(case)
         elif draw() < 0.25 and case.studied[0].genes:
@@ -125,6 +127,12 @@ class Shifts:
             case.patient.ClearField("sex")
         if draw() < 0.1:
             clear_fields(case, "origin")
+        if draw() < 0.15:
+            for variant in case.variants:
+                if variant.partner in self._drivers and draw() < 0.5:
+                    variant.gene = variant.partner
+                if variant.gene in self._drivers:
+                    variant.ClearField("partner")
         if draw() < 0.05:
             # Only the coding change is given: the codon is known, its effect is not.
             for variant in case.variants:

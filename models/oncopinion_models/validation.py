@@ -137,7 +137,8 @@ def _accuracy_and_coverage(answered: Results) -> Figures:
 
 
 def _of_supported(results: Results) -> Figures:
-    answered = _answered(results)
+    if not (answered := _answered(results)):
+        return _of_unlabeled(results)
     correct = [_is_right(*result) for result in answered]
     predictions = [found.prediction for _, found in answered]
     figures = _of_unlabeled(results) | _accuracy_and_coverage(answered)

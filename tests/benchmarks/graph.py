@@ -31,7 +31,7 @@ def compare_with_captum():
     torch.manual_seed(0)
     card, recipe = Bundle.read(SHIPPED).card, load_recipe("tumor-origin")
     layout = lay_out(recipe, card.encode, len(card.labels))
-    log_absence = -torch.rand(3, len(layout.genes), layout.classes) / 100
+    log_absence = -torch.rand(3, len(layout.genes), 2, layout.classes) / 100
     network = PathwayNetwork(layout, recipe.network, torch.ones(layout.gene_inputs), log_absence)
     cases = partial(synthetic_inputs, len(card.encode.inputs), len(layout.genes), len(card.labels))
     explained = ExplainedNetwork(network, len(card.attribution.sources))

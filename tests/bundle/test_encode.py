@@ -47,6 +47,7 @@ def test_features_of_a_small_report_by_hand():
         **dict.fromkeys(["BRAF/altered", "BRAF/missense", "BRAF/hotspot"], 1),
         **dict.fromkeys(["BRAF/codon 600", "BRAF/V600E", "sex/male"], 1),
         "BRAF/missense from codon 600": 0.7,
+        "BRAF/allele fraction": 2 * 0.28,
         "MYC/amplification": pytest.approx((1 + 1 / 8) ** -0.5),
         "substitution spectrum/T>A": pytest.approx(2**-0.5),
     }

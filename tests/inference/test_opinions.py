@@ -148,7 +148,7 @@ def test_an_answer_says_whether_coverage_was_known(client):
     exome = assess(client, *COLORECTAL, assay="exome").prediction.basis
 
     assert (unstated.reported_findings_only, unstated.small_variant_genes) == (True, 0)
-    assert (exome.reported_findings_only, exome.small_variant_genes) == (False, 410)
+    assert (exome.reported_findings_only, exome.small_variant_genes) == (False, 409)  # Not TERT.
     assert exome.copy_number_genes == 0
     assert unstated.calibration_group != exome.calibration_group
 

@@ -27,7 +27,7 @@ def network():
         layout,
         Network(members=3, units=2, head_units=8),
         torch.rand(layout.gene_inputs) + 0.5,
-        -torch.rand(3, len(GENES), LABELS + 1) / 5,
+        -torch.rand(3, len(GENES), 2, LABELS + 1) / 5,
     )
     for parameter in built.parameters():
         torch.nn.init.normal_(parameter, std=0.6)

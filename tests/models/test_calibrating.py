@@ -12,7 +12,7 @@ from oncopinion_models.recipe import load_recipe
 def overconfident_rows(seed, patients=20_000):
     """Logits are twice too sharp in the first group and right in the second; class 2 is rare."""
     random = np.random.default_rng(seed)
-    true_logits = 1.5 * random.normal(size=(patients, 4)) + [2, 1, -1.5, -1]
+    true_logits = 1.5 * random.normal(size=(patients, 4)) + [2, 1, -1.5, -6]
     labels = (softmax(true_logits, axis=1).cumsum(axis=1) < random.random((patients, 1))).sum(
         axis=1
     )

@@ -46,10 +46,10 @@ def calibrate(calibration: Calibration, logits: Floats, groups: Sequence[str]) -
     probabilities = class_probabilities(logits, sharpness)
     plausible = probabilities >= np.array([group.set_thresholds for group in fitted])
     plausible[np.arange(len(logits)), probabilities.argmax(axis=1)] = True
-    return Calibrated(_capped(probabilities, 1 - unsupported), plausible, unsupported)
+    return Calibrated(capped(probabilities, 1 - unsupported), plausible, unsupported)
 
 
-def _capped(probabilities: Floats, ceiling: Floats) -> Floats:
+def capped(probabilities: Floats, ceiling: Floats) -> Floats:
     """No label is more probable than it is that the tumor has any of the labels.
 
     The excess is spread evenly, which keeps the order.
@@ -57,5 +57,5 @@ def _capped(probabilities: Floats, ceiling: Floats) -> Floats:
     even = 1 / probabilities.shape[1]
     top = probabilities.max(axis=1)
     kept = np.clip((ceiling - even) / np.maximum(top - even, 1e-12), 0, 1)[:, None]
-    capped: Floats = even + kept * (probabilities - even)
-    return capped
+    spread: Floats = even + kept * (probabilities - even)
+    return spread

@@ -40,7 +40,7 @@ def train(
 
     loaded = load_recipe(recipe)
     out = out or Path("build") / loaded.card.name
-    bundle = train_bundle(loaded, data, out, load_settings(), errors.log)
+    bundle = train_bundle(loaded, data, out, load_settings(), _progress)
     _print_figures(bundle.card.validation)
     output.print(plain(f"Wrote {out} ({bundle.digest})"), soft_wrap=True)
 
@@ -56,7 +56,7 @@ def validate(
 
     study = load_study(load_recipe(recipe), data)
     with options.connect(server) if server else scratch_client() as client:
-        figures = validate_model(client, study, errors.log)
+        figures = validate_model(client, study, _progress)
     if json:
         typer.echo(orjson.dumps(figures, default=dict, option=orjson.OPT_INDENT_2))
     else:
@@ -90,6 +90,10 @@ def _training_extra() -> Iterator[None]:
         raise ConfigurationError(
             f"{error.name} is missing; install the package with its `train` extra"
         ) from None
+
+
+def _progress(message: str) -> None:
+    errors.print(message, style="dim")
 
 
 def _print_figures(figures: Mapping[str, Mapping[str, "Figure"]]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.text import Text
 
 from oncopinion.cli import case_view
@@ -79,11 +80,17 @@ def _some(names: list[str]) -> Text:
     return plain(", ".join(names[:_ALTERATIONS]) + more)
 
 
+def _gene_label(gene: pb.GeneContribution) -> Text:
+    """A fusion has a row for each of its genes."""
+    fused = any("::" in alteration for alteration in gene.alterations)
+    return _some(list(gene.alterations)) + (f" (through {gene.gene})" if fused else "")
+
+
 def _why(explanation: pb.Explanation) -> Iterator[RenderableType]:
     contrast = explanation.contrast
     yield heading(f"Why {contrast.label}" + (contrast.versus and f" rather than {contrast.versus}"))
     yield paragraph(explanation.summary)
-    parts = [(_some(list(g.alterations)), g.contribution) for g in explanation.genes[:_GENES]]
+    parts = [(_gene_label(gene), gene.contribution) for gene in explanation.genes[:_GENES]]
     if rest := explanation.genes[_GENES:]:
         parts.append((plain(f"{len(rest)} more genes"), sum(gene.contribution for gene in rest)))
     parts += [(plain(f.name, "italic"), f.contribution) for f in explanation.other_factors]
@@ -95,9 +102,9 @@ def _why(explanation: pb.Explanation) -> Iterator[RenderableType]:
         listing = table("Pathway", "Contributed", "Agreement", right=(2,))
         listing.columns[1].no_wrap = True
         for pathway in pathways:
-            name = Text.assemble(pathway.name, (f" {pathway.id}\n", "dim"), "  ")
+            name = Text.assemble(pathway.name, (f" {pathway.id}", "dim"))
             listing.add_row(
-                name + _some(list(pathway.alterations)),
+                Group(name, Padding(_some(list(pathway.alterations)), (0, 0, 0, 2))),
                 _weight(pathway.contribution, abs(pathways[0].contribution)),
                 f"{pathway.agreement:.0%}" + ("" if pathway.agreement >= _STABLE else "\nunstable"),
             )

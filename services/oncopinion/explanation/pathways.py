@@ -12,6 +12,8 @@ from oncopinion.v1 import opinion_pb2 as pb
 MAX_PATHWAYS = 10
 # A driver lies in dozens of pathways, and would otherwise fill the list alone.
 _MAX_FOR_SAME_GENES = 3
+# "Signal Transduction" says little, so it is named only for a gene that nothing narrower holds.
+_BROAD_SHARE = 0.25
 
 
 class PathwayExplainer:
@@ -21,6 +23,9 @@ class PathwayExplainer:
         self._levels = np.array([pathway.level for pathway in self._card.pathways])
         self._level_count = int(self._levels.max())
         self._in_pathways = frozenset().union(*self._genes)
+        broad = _BROAD_SHARE * len(card.encode.genes)
+        narrowly = frozenset().union(*(genes for genes in self._genes if len(genes) <= broad))
+        self._named_for = [g if len(g) <= broad else g - narrowly for g in self._genes]
 
     def explain(self, attribution: inference_pb2.Attribution) -> pb.Explanation:
         explanation = pb.Explanation(
@@ -86,9 +91,11 @@ class PathwayExplainer:
         for row, mean, members in zip(
             rows[order].tolist(), means[order].tolist(), agreeing[order].tolist(), strict=True
         ):
+            if self._named_for[row].isdisjoint(alterations):
+                continue
             genes = tuple(filter(self._genes[row].__contains__, alterations))
             named[genes] += 1
-            if not genes or named[genes] > _MAX_FOR_SAME_GENES:
+            if named[genes] > _MAX_FOR_SAME_GENES:
                 continue
             pathway = self._card.pathways[row]
             explanation.pathways.add(
@@ -107,11 +114,11 @@ def _summary(explanation: pb.Explanation) -> str:
     contrast = explanation.contrast
     target = contrast.label + (f" rather than {contrast.versus}" if contrast.versus else "")
     parts = [(g.contribution, " and ".join(g.alterations[:2])) for g in explanation.genes[:8]]
-    parts += [(f.contribution, f"the patient's {f.name}") for f in explanation.other_factors]
+    parts += [(f.contribution, f.name) for f in explanation.other_factors]
     parts.sort(reverse=True)
     notable = max((abs(value) for value, _ in parts), default=0) / 5
-    toward = [name for value, name in parts[:3] if value > notable]
-    against = [name for value, name in parts[:-3:-1] if value < -notable]
+    toward = dict.fromkeys(name for value, name in parts[:3] if value > notable)
+    against = dict.fromkeys(name for value, name in parts[:-3:-1] if value < -notable)
     sentences = [f"Contributed most toward {target}: {', '.join(toward) or 'nothing reported'}."]
     if against:
         sentences.append(f"Contributed against it: {', '.join(against)}.")

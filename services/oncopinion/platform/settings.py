@@ -103,7 +103,7 @@ def load_settings() -> Settings:
     for name in map(str.upper, os.environ):
         # Kubernetes makes `NAME_PORT...` and `NAME_SERVICE_...` variables for every Service.
         if name.startswith("ONCOPINION_") and name not in known and not _KUBERNETES.search(name):
-            raise ConfigurationError(f"{name} is not a setting; see docs/settings.md")
+            raise ConfigurationError(f"{name} is not a setting; see docs/operations.md")
     try:
         return Settings()
     except ValidationError as error:

@@ -513,7 +513,9 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def pathways(self) -> _containers.RepeatedCompositeFieldContainer[Global___PathwayContribution]:
-        """The pathways that contributed most, largest first. They overlap, so they do not add up."""
+        """Up to ten pathways that contributed most, largest first, with at most three for the same
+        alterations and without the broadest. They overlap, so they do not add up.
+        """
 
     @_builtins.property
     def genes(self) -> _containers.RepeatedCompositeFieldContainer[Global___GeneContribution]:

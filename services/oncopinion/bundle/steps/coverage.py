@@ -26,6 +26,8 @@ def tested_genes(case: pb.Case, genes: Mapping[str, int]) -> NDArray[np.bool_]:
         if region.partial:
             continue
         called = np.full(outside + 1, region.exome)
+        # What matters in TERT is its promoter, which an exome does not capture.
+        called[genes.get("TERT", outside)] = False
         called[[genes.get(gene, outside) for gene in region.genes]] = True
         called[[genes.get(gene, outside) for gene in region.uncalled_genes]] = False
         for change_type in region.change_types or CHANGE_TYPES[:1]:

@@ -36,6 +36,7 @@ _CONTEXTS = {
     for change in changes.split()
 }
 _REGION_CODONS = 100
+_TYPICAL_FRACTION = 0.28
 _DAMPING_COUNT = 8
 _COUNT_STEPS = (1, 2, 4, 8, 16, 32)
 
@@ -135,7 +136,7 @@ def _add_small_variants(
         seen.add(gene)
         if vaf := variant.vaf:
             fractions.append(vaf)
-            features.raise_to(f"{gene}/allele fraction", 2 * weight * vaf)
+        features.raise_to(f"{gene}/allele fraction", 2 * weight * (vaf or _TYPICAL_FRACTION))
         _add_spectrum(features, variant, "", somatic, hotspot=hotspot)
     _add_count(features, "small variants", somatic)
     _add_count(features, "possibly inherited variants", len(suspects))
@@ -143,7 +144,7 @@ def _add_small_variants(
         mean, highest = sum(fractions) / len(fractions), max(fractions)
         # Centered on typical values, so that a report without fractions reads as typical.
         features[f"{ALLELE_FRACTIONS}/highest"] = 4 * (highest - 0.4)
-        features[f"{ALLELE_FRACTIONS}/mean"] = 4 * (mean - 0.28)
+        features[f"{ALLELE_FRACTIONS}/mean"] = 4 * (mean - _TYPICAL_FRACTION)
         features[f"{ALLELE_FRACTIONS}/mean over highest"] = 2 * (mean / highest - 0.75)
 
 
