@@ -92,10 +92,8 @@ def choose_inputs(
         return source_of(name) in position and patients >= needed
 
     counts = count(cases)
-    # Some features of factors arise only in shifted reports.
-    for name, patients in count(map(shifts.at_random, cases)).items():
-        if source_of(name) in FACTORS:
-            counts[name] = max(counts[name], patients)
+    # Some features arise only in shifted reports.
+    counts |= count(shifts.at_random(case) for case in cases)
     common = [name for name, patients in counts.items() if is_common(name, patients)]
     return sorted(common, key=lambda name: (position[source_of(name)], name))
 

@@ -134,6 +134,8 @@ class Shifts:
                 if variant.gene in self._drivers:
                     variant.ClearField("partner")
         if draw() < 0.05:
+            clear_fields(case, "protein_change", "codon")
+        elif draw() < 0.05:
             # Only the coding change is given: the codon is known, its effect is not.
             for variant in case.variants:
                 if variant.consequence in (pb.CONSEQUENCE_MISSENSE, pb.CONSEQUENCE_STOP_GAINED):

@@ -14,7 +14,13 @@ from oncopinion.v1.opinion_pb2 import Assessment
 from oncopinion_models import metrics
 from oncopinion_models.cohort import Sample
 from oncopinion_models.reports import write_report
-from oncopinion_models.shifts import copy_of, drop_alleles, drop_change_type, restrict_to_panel
+from oncopinion_models.shifts import (
+    clear_fields,
+    copy_of,
+    drop_alleles,
+    drop_change_type,
+    restrict_to_panel,
+)
 from oncopinion_models.study import Study
 
 Figures = dict[str, Figure]
@@ -56,6 +62,7 @@ def named_shifts(study: Study) -> dict[str, Shift]:
         "200 random genes": on_panel(200, favor_drivers=False),
         "no copy number": lambda case: drop_change_type(case, case_pb2.CHANGE_TYPE_COPY_NUMBER),
         "no alleles": drop_alleles,
+        "no protein changes": lambda case: clear_fields(case, "protein_change", "codon"),
         "pathogenic only": shifts.keep_pathogenic,
         "tumor-only": stray(called_somatic=False),
         "tumor-only, all called somatic": stray(called_somatic=True),

@@ -1,5 +1,6 @@
 """The `oncopinion` command. Commands import what they need, so that each starts quickly."""
 
+import gc
 import sys
 
 import typer
@@ -31,6 +32,9 @@ app.add_typer(modeling.knowledge, name="knowledge")
 
 
 def main() -> None:
+    # Parsed JSON is thousands of short-lived containers; at the default of 700, collecting takes
+    # longer than reading.
+    gc.set_threshold(100_000)
     try:
         app()
     except OncopinionError as error:

@@ -112,6 +112,9 @@ def _add_small_variants(
     for position, variant in enumerate(variants):
         gene, consequence, codon = variant.gene, variant.consequence, variant.codon
         effect = _EFFECTS.get(consequence, "truncating")
+        if not codon and consequence in HOTSPOT_CONSEQUENCES:
+            # It may be a hotspot or a passenger, and is not to be read as either.
+            effect = "site not stated"
         hotspot = is_hotspot(variant, hotspots)
         if position in suspects:
             features.raise_to(f"{gene}/altered", damping / 2)

@@ -17,7 +17,7 @@ def read_genes(element: Json) -> tuple[list[str], list[str]]:
         else:
             displays.append(coding.get("display") or str(coding.get("code", "")))
     if found and not displays:
-        return found, []
+        return found, displays
     if not found and concept.get("text"):
         displays.append(concept["text"])
     names = [name for display in displays for name in split_gene_names(display)]
