@@ -9,13 +9,15 @@ from scipy import optimize, special
 
 from oncopinion.bundle.calibration import (
     Floats,
+    calibrate,
     capped,
     class_probabilities,
     unsupported_margin,
     unsupported_probability,
 )
-from oncopinion.bundle.card import Calibration, GroupCalibration, Limits
+from oncopinion.bundle.card import Calibration, Figure, GroupCalibration, Limits
 from oncopinion.bundle.steps.encode import GROUPS
+from oncopinion_models.metrics import proportion
 from oncopinion_models.recipe import Calibrating
 
 _LIKELIER_THAN_NOT = 0.5
@@ -62,6 +64,29 @@ def fit_calibration(rows: HeldOut, settings: Calibrating) -> tuple[Calibration, 
         min_genes_tested=settings.min_genes_tested,
         max_unsupported_probability=float(limit),
     )
+
+
+def held_out_figures(
+    rows: HeldOut, calibration: Calibration, limits: Limits
+) -> dict[str, dict[str, Figure]]:
+    """Accuracy, and what the ceiling and the abstention do for tumors of unsupported types."""
+    rows = rows.where(rows.unshifted)
+    probabilities, _, unsupported = calibrate(calibration, rows.logits, rows.groups.tolist())
+    sharpness = np.array([[calibration.groups[group].sharpness] for group in rows.groups])
+    answered = unsupported <= limits.max_unsupported_probability
+    known = rows.labels < probabilities.shape[1]
+    right = probabilities.argmax(axis=1) == rows.labels
+    figures = {"supported types": {"accuracy": proportion(right[known & answered].tolist())}}
+    if not known.all():
+        tops = {
+            "confident, unguarded": class_probabilities(rows.logits, sharpness).max(axis=1),
+            "confident": probabilities.max(axis=1) * answered,
+        }
+        figures["unsupported types"] = {
+            name: proportion((top[~known] >= limits.confident_probability).tolist())
+            for name, top in tops.items()
+        }
+    return figures
 
 
 def _logistic(margin: Floats, truth: NDArray[np.bool_]) -> tuple[float, float]:

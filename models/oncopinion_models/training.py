@@ -14,7 +14,7 @@ from oncopinion.bundle.steps.features import FACTORS, SEX
 from oncopinion.knowledge.pathways import load_hierarchy
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
-from oncopinion_models.calibrating import HeldOut, fit_calibration
+from oncopinion_models.calibrating import HeldOut, fit_calibration, held_out_figures
 from oncopinion_models.cohort import assign_parts
 from oncopinion_models.dataset import Dataset, build_dataset, choose_inputs, source_of
 from oncopinion_models.deeplift import METHOD, ExplainedNetwork
@@ -111,9 +111,8 @@ def _train(study: Study, on_epoch: Callable[[float], None], log: Log) -> Bundle:
     recipe = study.recipe
     log(f"encoding {len(study.development)} samples and their shifted copies")
     step, layout, dataset = prepare(study)
-    calibration, limits = fit_calibration(
-        cross_fit(study, layout, dataset, log), recipe.calibration
-    )
+    held_out = cross_fit(study, layout, dataset, log)
+    calibration, limits = fit_calibration(held_out, recipe.calibration)
     log("training: all development patients")
     everyone = np.arange(len(study.development))
     network = fit_network(dataset, everyone, layout, recipe.network, recipe.training, on_epoch)
@@ -124,6 +123,7 @@ def _train(study: Study, on_epoch: Callable[[float], None], log: Log) -> Bundle:
         attribution=_attribution(recipe, layout),
         calibration=calibration,
         abstention=limits,
+        cross_validation=held_out_figures(held_out, calibration, limits),
     )
     log("exporting")
     bundle = build_bundle(ExplainedNetwork(network, len(card.attribution.sources)), card)

@@ -9,6 +9,11 @@ from tests import fhir
 from tests.conftest import EXAMPLE
 from tests.fhir import COLORECTAL, GENE, ICD_10, bundle, coded, condition, specimen, variant
 
+LEUKEMIA_AND_A_VAGUE_ORDER = (
+    condition(coded(ICD_10, "C92.00")),
+    fhir.resource("ServiceRequest", reasonCode=[coded(ICD_10, "C80.1")]),
+)
+
 
 def assess(client, *resources, **options):
     (assessment,) = client.ask(bundle(*resources), **options).assessments
@@ -114,6 +119,7 @@ def test_the_recorded_diagnosis_is_compared_and_never_used(client, code, agreeme
         ([*COLORECTAL, specimen("s", "PLAS")], "UNSUPPORTED_SPECIMEN"),
         ([*COLORECTAL, specimen("s", {"text": "Normal colon"})], "UNSUPPORTED_SPECIMEN"),
         ([*COLORECTAL, condition(coded(ICD_10, "C92.0"))], "BLOOD_CANCER"),
+        ([*COLORECTAL, *LEUKEMIA_AND_A_VAGUE_ORDER], "BLOOD_CANCER"),
         ([variant("BRCA1", "Q1756fs", origin=fhir.GERMLINE)], "NO_SOMATIC_FINDING"),
         ([fhir.copy_number("MYC", fhir.GAIN, 3)], "NO_SOMATIC_FINDING"),
         ([*COLORECTAL, fhir.region(["APC", "KRAS", "TP53"])], "INSUFFICIENT_COVERAGE"),
@@ -167,3 +173,9 @@ def test_cases_that_share_batches_get_their_own_answers(client, shipped):
         assert opinion.assessments[0].explanation.score_change == pytest.approx(
             alone.assessments[0].explanation.score_change, abs=1e-4
         )
+
+
+def test_a_lymphoma_that_is_long_resolved_does_not_block_an_answer(client):
+    past = condition(coded(ICD_10, "C81.9"), clinicalStatus=coded("urn:status", "resolved"))
+
+    assert assess(client, *COLORECTAL, past).HasField("prediction")

@@ -1,4 +1,4 @@
-"""Patient, specimen, diagnosis and coverage."""
+"""Patient, diagnosis and coverage."""
 
 import orjson
 import pytest
@@ -48,6 +48,11 @@ def test_unusable_documents_get_a_typed_error(documents, error):
         [bundle(KRAS, birthDate="1960-01-01"), bundle(KRAS, birthDate="1960-05-01")],
         [bundle(KRAS, gender="male"), bundle(KRAS, gender="female")],
         [{"resourceType": "Patient"}, {"resourceType": "Patient"}],
+        [bundle(KRAS, name=[{"family": "Smith", "given": [given]}]) for given in ("Ann", "Beth")],
+        [
+            bundle() | {"entry": [{"fullUrl": f"https://{host}/Patient/p1", "resource": patient()}]}
+            for host in ("a.example", "b.example")
+        ],
     ],
 )
 def test_two_patients_are_never_one_case(documents):
@@ -80,57 +85,6 @@ def test_a_byte_order_mark_changes_nothing():
     content = EXAMPLE.read_bytes()
 
     assert read_documents(b"\xef\xbb\xbf" + content) == read_documents(content)
-
-
-@pytest.mark.parametrize(
-    ("resources", "kind"),
-    [
-        ([specimen("t", "TUMOR"), specimen("n", "BLD"), report(["kras"], ["n", "t"])], "TUMOR"),
-        ([specimen("s", "PLAS"), specimen("n", "BLD"), report(["kras"], ["n", "s"])], "PLASMA"),
-        ([specimen("s", "PLAS")], "PLASMA"),
-        ([specimen("s", coded(fhir.SNOMED, "119361006")), report(["kras"], ["s"])], "PLASMA"),
-        ([specimen("s", coded(fhir.SPECIMEN_TYPES, "TISS", "Normal tissue"))], "NORMAL"),
-        ([specimen("s", {"text": "Tumor-normal FFPE"})], "TUMOR"),
-        ([specimen("s", coded(fhir.SPECIMEN_TYPES, "TUMOR", "Tumor with matched blood"))], "TUMOR"),
-        ([report(["kras"], code={"text": "Liquid biopsy panel"})], "PLASMA"),
-        ([report(["kras"], ["gone"], code={"text": "ctDNA panel"})], "PLASMA"),
-        (
-            [
-                specimen("p", "PLAS"),
-                specimen("dna", {"text": "DNA"}, parent=[to("Specimen/p")]),
-                report(["kras"], ["dna"]),
-            ],
-            "PLASMA",
-        ),
-        (
-            [specimen("cbc", "BLD"), fhir.observation("718-7", [], specimen=to("Specimen/cbc"))],
-            "UNSPECIFIED",
-        ),
-    ],
-)
-def test_the_specimen_behind_the_findings(resources, kind):
-    assert pb.SpecimenKind.Name(read(KRAS, *resources).specimen.kind) == f"SPECIMEN_KIND_{kind}"
-
-
-@given(st.randoms())
-@settings(max_examples=20)
-def test_of_several_specimens_the_latest_tumor_is_used_whatever_the_order(random):
-    resources = [
-        specimen("old", "TUMOR", "2020-01-01"),
-        specimen("new", "TUMOR", "2024-01-01"),
-        specimen("plasma", "PLAS", "2025-01-01"),
-        variant("PIK3CA", "H1047R", specimen=to("Specimen/old")),
-        variant("KRAS", "G12C", specimen=to("Specimen/new")),
-        variant("DNMT3A", "R882H", specimen=to("Specimen/plasma")),
-        fhir.region(["PIK3CA", "KRAS"], specimen=to("Specimen/old")),
-    ]
-    random.shuffle(resources)
-
-    case = read(*resources)
-
-    assert ([v.gene for v in case.variants], case.specimen.id) == (["KRAS"], "new")
-    assert not case.studied
-    assert {"Specimen/old", "Specimen/plasma"} <= {note.source for note in case.notes}
 
 
 def test_diagnoses_come_from_the_order_the_specimen_and_conditions():

@@ -189,3 +189,96 @@ def test_a_variant_also_found_in_the_germline_is_germline():
     )
 
     assert found.origin == pb.VARIANT_ORIGIN_GERMLINE
+
+
+def described(found):
+    kind = pb.VariantKind.Name(found.kind).removeprefix("VARIANT_KIND_")
+    level = pb.CopyNumberLevel.Name(found.copy_number_level).removeprefix("COPY_NUMBER_LEVEL_")
+    effect = pb.Consequence.Name(found.consequence).removeprefix("CONSEQUENCE_")
+    parts = kind, level, effect, found.protein_change, found.partner
+    return " ".join(part for part in parts if part and part != "UNSPECIFIED")
+
+
+DELETION = CHANGE_TYPE, coded(SO, "SO:0000159")
+PATHOGENIC = fhir.SIGNIFICANCE, "Pathogenic"
+
+
+@pytest.mark.parametrize(
+    ("gene", "protein", "more", "expected"),
+    [
+        ("KRAS", "c.35G>A (p.G12D)", [], "SMALL_VARIANT MISSENSE G12D"),
+        ("KRAS", "p.G12D (c.35G>A)", [], "SMALL_VARIANT MISSENSE G12D"),
+        ("KRAS", "KRAS G12D", [], "SMALL_VARIANT MISSENSE G12D"),
+        ("TP53", "p.Arg213Stop", [], "SMALL_VARIANT STOP_GAINED R213*"),
+        ("TP53", None, [(GENE, "WRAP53"), (CODING, "c.524G>A")], "SMALL_VARIANT"),
+        ("TP53", None, [(NAME, "TP53 LOH")], "ANY"),
+        ("EGFR", "exon 19 deletion", [], "SMALL_VARIANT"),
+        (
+            "EGFR",
+            "E746del",
+            [("48006-1", "nonframeshift deletion")],
+            "SMALL_VARIANT INFRAME_INDEL E746del",
+        ),
+        ("MET", None, [(CODING, "c.2888-35_2888-17del")], "SMALL_VARIANT SPLICE_SITE"),
+        ("MET", None, [(NAME, "MET exon 14 skipping")], "SMALL_VARIANT SPLICE_SITE"),
+        ("APC", None, [(CODING, "c.835-8A>G")], "SMALL_VARIANT NON_CODING"),
+        ("APC", None, [(CODING, "c.835-8A>G"), PATHOGENIC], "SMALL_VARIANT SPLICE_SITE"),
+        ("TERT", None, [(CODING, "-124C>T")], "SMALL_VARIANT PROMOTER"),
+        ("ALK", None, [(NAME, "EML4::ALK")], "FUSION EML4"),
+        ("ALK", None, [(NAME, "EML4-ALK")], "FUSION EML4"),
+        ("ALK", "EML4-ALK fusion", [], "FUSION EML4"),
+        ("KMT2D", None, [(NAME, "MLL2-intragenic")], "FUSION"),
+        ("PTEN", None, [(NAME, "PTEN loss")], "COPY_NUMBER_LOSS NOT_STATED"),
+        ("PTEN", "R130*", [(NAME, "loss of function")], "SMALL_VARIANT STOP_GAINED R130*"),
+        ("PTEN", None, [(CHANGE_TYPE, "HOMDEL")], "COPY_NUMBER_LOSS DEEP_DELETION"),
+        ("PTEN", None, [DELETION, (NAME, "12345"), (fhir.ZYGOSITY, "homozygous")], "SMALL_VARIANT"),
+        ("PTEN", None, [DELETION, (CODING, "c.-19_*21del")], "COPY_NUMBER_LOSS NOT_STATED"),
+        (
+            "PTEN",
+            None,
+            [DELETION, (fhir.COPIES, 0), (fhir.GENOMIC, "g.(?_21967751)_(21995300_?)del")],
+            "COPY_NUMBER_LOSS DEEP_DELETION",
+        ),
+        ("ERBB2", "amplification", [], "COPY_NUMBER_GAIN AMPLIFICATION"),
+        (
+            "ERBB2",
+            None,
+            [(CHANGE_TYPE, "CNV"), (fhir.COPIES, {"value": 0.4, "unit": "log2"})],
+            "NOT_STATED",
+        ),
+    ],
+)
+def test_changes_as_laboratories_word_them(gene, protein, more, expected):
+    assert described(only(variant(gene, protein, *more))) == expected
+
+
+@pytest.mark.parametrize(
+    "both",
+    [
+        fhir.copy_number("CDKN2A/B", LOSS, 0),
+        variant("CDKN2A", None, (GENE, "CDKN2B"), (NAME, "CDKN2A/B loss")),
+    ],
+)
+def test_one_loss_of_two_genes_is_no_fusion(both):
+    assert [(found.gene, found.kind) for found in read(both).variants] == [
+        (gene, pb.VARIANT_KIND_COPY_NUMBER_LOSS) for gene in ("CDKN2A", "CDKN2B")
+    ]
+
+
+@pytest.mark.parametrize("words", ["Not amplified", "ERBB2 wild type", "no amplification"])
+def test_a_result_whose_words_deny_it_is_no_finding(words):
+    assert only(variant("ERBB2", None, (NAME, words))).status == pb.VARIANT_STATUS_INDETERMINATE
+
+
+def test_absence_from_the_germline_does_not_cancel_a_somatic_finding():
+    absent = variant("KRAS", "G12D", origin=fhir.GERMLINE, valueCodeableConcept=fhir.ABSENT)
+
+    assert read(variant("KRAS", "G12D"), absent).variants[0].status == pb.VARIANT_STATUS_PRESENT
+
+
+def test_a_withdrawn_copy_withdraws_a_result_and_a_namesake_does_not():
+    kras = variant("KRAS", "G12D", id="1")
+    namesake = fhir.observation("718-7", [], id="1", status="cancelled")
+
+    assert not fhir.read_documents(kras, kras | {"status": "entered-in-error"}).variants
+    assert fhir.read_documents(kras, namesake).variants

@@ -33,6 +33,10 @@ def classify(*given):
         ([(ONCOTREE, "LUAD")], (NSCLC,)),
         (["Non-small cell lung cancer"], (NSCLC,)),
         (["Breast cancer metastatic to lung"], ("Breast Cancer",)),
+        (["Colon cancer with metastases to liver and lung"], ("Colorectal Cancer",)),
+        (["Non-melanoma skin cancer"], ("Non-Melanoma Skin Cancer",)),
+        ([(ICD_O, "C44.9"), "Malignant melanoma"], ("Melanoma",)),
+        ([(ICD_10, "C34.9"), (ICD_O, "8140/6")], (NSCLC,)),
         (["Small cell carcinoma of prostate"], ("Prostate Cancer",)),
     ],
 )
@@ -52,6 +56,9 @@ def test_solid_tumors(given, types):
         [(ONCOTREE, "DLBCLNOS")],
         [(ONCOTREE, "AMLNPM1")],
         ["Multiple myeloma"],
+        ["Myeloid sarcoma"],
+        ["Therapy-related AML due to chemotherapy"],
+        [(ICD_O, "C16.9"), "Gastric MALT lymphoma"],
         ["High-risk myelodysplastic syndrome"],
     ],
 )
@@ -66,6 +73,10 @@ def test_blood_cancers(given):
         [(ICD_10, "C78.00")],
         [(ICD_O, "C80.9"), (ICD_O, "8140/3")],
         [(ONCOTREE, "CUP")],
+        [(ICD_O, "C34.9"), (ICD_O, "8140/6")],
+        ["Adenocarcinoma metastatic to ovary"],
+        ["Metastatic adenocarcinoma involving lung"],
+        ["Cancer of unknown primary, suspect lung"],
         [(SNOMED, "1", "Secondary malignant neoplasm of ovary")],
     ],
 )

@@ -74,4 +74,5 @@ class Card(Description):
     attribution: Attribution
     calibration: Calibration
     abstention: Limits
+    cross_validation: dict[str, dict[str, Figure]] = {}  # On the development patients.
     validation: dict[str, dict[str, Figure]] = {}

@@ -41,7 +41,8 @@ def train(
     loaded = load_recipe(recipe)
     out = out or Path("build") / loaded.card.name
     bundle = train_bundle(loaded, data, out, load_settings(), _progress)
-    _print_figures(bundle.card.validation)
+    folds = {f"development: {name}": row for name, row in bundle.card.cross_validation.items()}
+    _print_figures(folds | bundle.card.validation)
     output.print(plain(f"Wrote {out} ({bundle.digest})"), soft_wrap=True)
 
 

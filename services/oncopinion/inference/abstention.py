@@ -28,8 +28,8 @@ def before_running(card: Card, case: case_pb2.Case, encoded: Encoded) -> pb.Abst
             return pb.Abstention(
                 reason=pb.ABSTENTION_REASON_BLOOD_CANCER,
                 message=f"A blood cancer is recorded ({diagnosis.display}), and the model knows "
-                "solid tumors only. If the specimen is a separate solid tumor, give that as the "
-                "order's reason.",
+                "solid tumors only. If the specimen is a separate solid tumor, its site as the "
+                "order's reason would lift this.",
             )
     if not encoded.findings.counted:
         unused = len(encoded.findings.unused)

@@ -17,9 +17,11 @@ _BEST_FIRST = list(_WORDS)
 
 
 def diagnoses_of_the_test(case: case_pb2.Case) -> Sequence[case_pb2.Diagnosis]:
-    """Those on the order or the specimen; failing any, all of the patient's."""
+    """Those given with the test, if they name a primary; otherwise all that are not past."""
     direct = [d for d in case.diagnoses if d.source != case_pb2.DIAGNOSIS_SOURCE_CONDITION]
-    return direct or case.diagnoses
+    if any(diagnosis.cancer_types for diagnosis in direct):
+        return direct
+    return [d for d in case.diagnoses if d in direct or not d.past]
 
 
 def compare_with_record(

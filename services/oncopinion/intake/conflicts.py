@@ -34,6 +34,8 @@ def _fullness(variant: pb.Variant) -> tuple[int, bytes]:
 
 
 def _change(variant: pb.Variant) -> tuple[object, ...] | None:
+    if variant.origin == pb.VARIANT_ORIGIN_GERMLINE and variant.status != pb.VARIANT_STATUS_PRESENT:
+        return None  # Absent from the germline says nothing against the tumor.
     if variant.kind == pb.VARIANT_KIND_FUSION:
         return variant.kind, *sorted((variant.gene, variant.partner))
     if variant.kind != pb.VARIANT_KIND_SMALL_VARIANT:

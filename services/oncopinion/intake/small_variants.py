@@ -7,10 +7,12 @@ from oncopinion.knowledge.hgvs import parse_protein_change
 from oncopinion.knowledge.nucleotides import NucleotideChange, parse_nucleotide_change
 from oncopinion.v1 import case_pb2 as pb
 
-_TERT_NAMES = re.compile(r"C2(28|50)T|promoter", re.IGNORECASE)
+_TERT_NAMES = re.compile(r"C2(28|50)T|promoter|-1(24|46)C>T|\b1295(228|250|113|135)", re.IGNORECASE)
 # Upstream of TERT's start codon in both GRCh37 and GRCh38.
 _TERT_POSITIONS = range(1_295_105, 1_295_600)
-_CODING = re.compile(r"\bc\.[^\s;,]+", re.IGNORECASE)
+_MET_EXON_14_ENDS = (2888, 3028, 2942, 3082)  # In NM_000245 and NM_001127500.
+_PATHOGENIC = (pb.SIGNIFICANCE_PATHOGENIC, pb.SIGNIFICANCE_LIKELY_PATHOGENIC)
+_CODING = re.compile(r"\bc\.[^\s;,]*[^\s;,)]", re.IGNORECASE)
 _PROTEIN = re.compile(r"\bp\.\S+|(?<![\w.>])[A-Z](?:[a-z]{2})?\d+(?:[A-Z*]|_|del|dup|fs)\S*")
 _BASES = re.compile(r"[ACGT]+")
 
@@ -29,7 +31,9 @@ def describe_small_variant(
 
     `names` are free descriptions, such as `EGFR L858R`. A stated consequence is kept.
     """
-    protein, names = list(protein), list(names)
+    protein, coding, genomic = list(protein), list(coding), list(genomic)
+    # A field is often given more than its own change: `c.35G>A (p.G12D)`, `KRAS G12D`.
+    names = [*names, *protein, *coding]
     coding_text, on_transcript = _first_change(
         found[0] for text in (*coding, *names) if (found := _CODING.search(text))
     )
@@ -38,17 +42,20 @@ def describe_small_variant(
     if variant.gene == "TERT" and (
         on_transcript.upstream
         or (on_genome.position or position) in _TERT_POSITIONS
-        or any(map(_TERT_NAMES.search, (*protein, *names)))
+        or any(map(_TERT_NAMES.search, (*names, *genomic)))
     ):
         variant.consequence = pb.CONSEQUENCE_PROMOTER
     else:
         protein += (
             found[0] for text in names if (found := _PROTEIN.search(text.replace(variant.gene, "")))
         )
-        if change := next(filter(None, map(parse_protein_change, protein)), None):
+        changes = (parse_protein_change(text.removeprefix(f"{variant.gene} ")) for text in protein)
+        if change := next(filter(None, changes), None):
             variant.protein_change, variant.codon = change.short, change.codon
             variant.consequence = variant.consequence or change.consequence
     variant.consequence = variant.consequence or on_transcript.consequence
+    if _disrupts_splicing(variant, on_transcript):
+        variant.consequence = pb.CONSEQUENCE_SPLICE_SITE
     variant.codon = variant.codon or on_transcript.codon
     for reference, alternate in (
         (alleles[0].upper(), alleles[1].upper()),
@@ -59,6 +66,15 @@ def describe_small_variant(
             variant.reference_allele, variant.alternate_allele = reference, alternate
             break
     return max(on_genome.length, on_transcript.length)
+
+
+def _disrupts_splicing(variant: pb.Variant, change: NucleotideChange) -> bool:
+    """Beyond the two bases of a splice site: on the laboratory's word, or around MET exon 14."""
+    if not change.intronic and variant.consequence != pb.CONSEQUENCE_SYNONYMOUS:
+        return False
+    if variant.significance:
+        return variant.significance in _PATHOGENIC
+    return variant.gene == "MET" and change.intronic in _MET_EXON_14_ENDS
 
 
 def _first_change(texts: Iterable[str]) -> tuple[str, NucleotideChange]:

@@ -74,16 +74,24 @@ SIGNIFICANCE = Vocabulary(
 )
 
 CONSEQUENCE = Vocabulary(
-    (pb.CONSEQUENCE_FRAMESHIFT, "SO:0001589 SO:0001909 SO:0001910 LA6694-9", r"frame.?shift"),
+    (
+        pb.CONSEQUENCE_FRAMESHIFT,
+        "SO:0001589 SO:0001909 SO:0001910 LA6694-9",
+        r"(?<!non)(?<!non.)frame.?shift",
+    ),
     (pb.CONSEQUENCE_STOP_GAINED, "SO:0001587 LA6699-8", r"stop.?gain|nonsense"),
     (
         pb.CONSEQUENCE_SPLICE_SITE,
         "SO:0001574 SO:0001575 SO:0001629",
-        r"splice (site|acceptor|donor(?! (5th|region)))",
+        r"splice (site|acceptor|donor(?! (5th|region)))|skipping|^splic(e|ing)$",
     ),
     (pb.CONSEQUENCE_START_LOST, "SO:0002012 SO:0001582 LA6695-6", r"start (lost|site)"),
     (pb.CONSEQUENCE_STOP_LOST, "SO:0001578 LA6701-2", r"stop lost|nonstop"),
-    (pb.CONSEQUENCE_INFRAME_INDEL, "SO:0001820 SO:0001821 SO:0001822", r"in.?frame"),
+    (
+        pb.CONSEQUENCE_INFRAME_INDEL,
+        "SO:0001820 SO:0001821 SO:0001822",
+        r"in.?frame|non.?frameshift",
+    ),
     (pb.CONSEQUENCE_MISSENSE, "SO:0001583 LA6698-0", r"missense|non.?synonymous"),
     (
         pb.CONSEQUENCE_PROMOTER,
@@ -98,32 +106,37 @@ CONSEQUENCE = Vocabulary(
     ),
 )
 
+NEGATION = re.compile(
+    r"wild.?type|\b(not?|non)\W+(\w+ )?(amplif|detected|mutat|fusion|rearr)", re.I
+)
+
 # `deletion` and `duplication` name one base and a whole gene alike.
 SHAPE = Vocabulary(
     (
         "fusion",
         "SO:0001565 SO:0001886 SO:0001882 SO:0002062 SO:0000199 SO:1000044",
-        r"\bfusion|rearrange|translocation",
+        r"\bfusion|rearrange|translocation|intragenic|\w::\w",
     ),
     (
         "gain",
         "SO:0001742 SO:0001880 SO:0001889 SO:0001911 LA14033-7",
-        r"amplifi|copy.?(number)?.?(gain|increase)|^gain$|low.level gain",
+        r"amplifi|copy.?(number)?.?(gain|increase)|\bamp\b|(?<!stop.)\bgain\b(?!.of)",
     ),
     (
         "loss",
         "SO:0001743 SO:0001879 SO:0001893 SO:0001912 LA14034-5",
-        r"copy.?(number)?.?(loss|decrease)|^loss$|ablation|"
+        r"copy.?(number)?.?(loss|decrease)|ablation|homdel|deepdel|"
+        r"(?<!stop.)(?<!start.)\bloss\b(?!.of.(func|hetero))|"
         r"(deep|shallow|homozygous|hemizygous|gene) (deletion|loss)",
     ),
     ("copy number", "SO:0001019 SO:0001563", r"copy.?number|\bcn[va]\b"),
-    ("deletion", "SO:0000159 LA6692-3", r"^deletion$"),
-    ("duplication", "SO:1000035 LA6686-5", r"^duplication$"),
+    ("deletion", "SO:0000159 LA6692-3", r"^(\S+ )?deletion$"),
+    ("duplication", "SO:1000035 LA6686-5", r"^(\S+ )?duplication$"),
     (
         "small",
         "SO:0001483 SO:1000002 SO:1000008 SO:0002007 SO:1000032 SO:0000667 SO:0000694 "
         "LA6690-7 LA6687-3 LA6688-1 471281007",
-        r"\b[sm]n[vp]\b|substitution|point mutation|indel|delins|insertion",
+        r"\b[sm]n[vp]\b|substitution|mutation|indel|delins|insertion|exon \d+ deletion",
     ),
 )
 
@@ -136,7 +149,7 @@ COPY_NUMBER_HEIGHT = Vocabulary(
     (
         "high",
         "SO:0001880 SO:0001889 LA6705-3",
-        r"amplifi|high.level|\bdeep\b|homozygous|bi.?allelic|two.copy",
+        r"amplifi|\bamp\b|high.level|\bdeep|homdel|homozygous|bi.?allelic|two.copy",
     ),
 )
 
@@ -145,7 +158,13 @@ SPECIMEN = Vocabulary(
     (
         pb.SPECIMEN_KIND_PLASMA,
         "PLAS PPP PRP SER 119361006 119364003",
-        r"plasma\b(?! cell)|serum|cell.free|\bc[ft]DNA|circulating|liquid biops",
+        r"plasma\b(?! cell)|serum|cell.free|\bc[ft]DNA|circulating|liquid(?!.based)|guardant",
+    ),
+    (
+        pb.SPECIMEN_KIND_TUMOR,
+        "",
+        r"(tumou?r|FFPE|tissue)\W(normal|.*\b(and|with|matched|paired)\b.*(normal|blood|germline))|"
+        r"blood or tissue|tissue or blood|somatic.*germline",
     ),
     (pb.SPECIMEN_KIND_BONE_MARROW, "MAR 119359002 396997002", r"marrow"),
     (
@@ -157,7 +176,7 @@ SPECIMEN = Vocabulary(
         pb.SPECIMEN_KIND_NORMAL,
         "SAL 119342007 258564008 258569003",
         r"saliva|buccal (swab|smear)|fibroblast|germline|"
-        r"(?<!tumor.)(?<!tumour.)\bnormal|non.?(tumou?r|neoplastic)",
+        r"hereditary|\bnormal|benign|uninvolved|non.?(tumou?r|neoplastic)",
     ),
     (
         pb.SPECIMEN_KIND_TUMOR,

@@ -40,6 +40,7 @@ class _Tables:
             for code in range(int(span[:4]), int(span[-4:]) + 1)
         }
         self.words = {tag: re.compile(p, re.IGNORECASE) for tag, p in source["words"].items()}
+        self.histologies = set(source["icd-o-morphology"]) - {"kidney"}
         self.rules = [(set(tags.split("+")), types) for tags, types in source["rules"].items()]
 
 
@@ -52,29 +53,47 @@ def _tables() -> _Tables:
 def classify_diagnosis(
     codings: tuple[Coding, ...], texts: tuple[str, ...]
 ) -> Classification | None:
-    """None if the concept is not a cancer. Words count only where no code is recognized."""
+    """None if the concept is not a cancer. Beside a recognized code, words add only histology."""
     tables = _tables()
     tags: set[str] = set()
     phrases = list(texts)
+    # ICD-O's behavior 6 says that its topography is the site of a metastasis.
+    metastatic = any(code.endswith("/6") for _, code, _ in codings)
     for system, code, display in codings:
         if "oncotree" in system.lower():
             if name := tables.oncotree.get(code.upper()):
                 return _classification([name])
             tags.add("cancer")
         coded = _tags_of_code(system.lower(), code.upper())
+        if metastatic and "icd-o" in system.lower() and "/" not in code:
+            coded = {"secondary"}
         tags |= coded
         if not coded:
             phrases.append(display)
-    if not tags - {"cancer"} or len(phrases) > len(texts):
-        for phrase in phrases:
-            worded = {tag for tag, pattern in tables.words.items() if pattern.search(phrase[:300])}
-            if worded & {"cancer", "blood"} and "not a diagnosis" not in worded:
-                # The organ in "secondary neoplasm of ovary" is not where the cancer began.
-                tags |= worded & {"secondary", "blood"} if "secondary" in worded else worded
+    worded = set().union(*map(_tags_of_words, phrases))
+    has_site = bool(tags - {"cancer"} - tables.histologies)
+    tags |= worded & tables.histologies if has_site else worded
     if not tags:
         return None
     types = next((types for needed, types in tables.rules if needed <= tags), None)
     return _classification(types) if types else Classification(pb.DIAGNOSIS_CATEGORY_UNSPECIFIED)
+
+
+def _tags_of_words(phrase: str) -> set[str]:
+    patterns = _tables().words
+    phrase = patterns["denied"].sub("", phrase[:300])
+    if patterns["not a diagnosis"].search(phrase) or not (
+        patterns["cancer"].search(phrase) or patterns["blood"].search(phrase)
+    ):
+        return set()
+    # The organs after "metastatic to" are not where the cancer began.
+    origin, *spread = patterns["secondary"].split(phrase, maxsplit=1)
+    tags = {tag for tag, pattern in patterns.items() if pattern.search(origin)}
+    if spread:
+        tags |= {"secondary"} | {
+            t for t in ("blood", "unknown primary") if patterns[t].search(phrase)
+        }
+    return tags
 
 
 def _tags_of_code(system: str, code: str) -> set[str]:

@@ -13,6 +13,7 @@ _ONE_LETTER = {
 }  # fmt: skip
 _KEYWORD = re.compile(r"(delins|del|ins|dup|fs|ext|splice)", re.IGNORECASE)
 _RESIDUE = re.compile("|".join(_ONE_LETTER), re.IGNORECASE)
+_PREFIXED = re.compile(r"(?<![A-Za-z])p\. ?([^\s,;]+)", re.IGNORECASE)
 _CODON = re.compile(r"[A-Z*-]?(\d{1,5})(?!\d)|[A-Z]+(\d{1,5})(?=del|fs|[A-Z]+$)")
 _SUBSTITUTION = re.compile(r"([A-Z*])(\d+)([A-Z*=?])")
 
@@ -26,13 +27,15 @@ class ProteinChange(NamedTuple):
 @lru_cache(maxsize=65536)
 def parse_protein_change(text: str) -> ProteinChange | None:
     """Read `NP_004324.2:p.(Val600Glu)`, `p.V600E` or `v600e`. None if it names no codon."""
-    bare = re.sub(r"^p\.|[()\s]", "", text.rpartition(":")[2].strip(), flags=re.IGNORECASE)
-    bare = bare.replace("%3D", "=")  # As VEP escapes it.
+    token = _PREFIXED.search(text[:300])
+    bare = token[1] if token else text[:300].rpartition(":")[2]
+    bare = re.sub(r"[()\s]", "", bare).replace("%3D", "=")  # As VEP escapes it.
+    bare = re.sub("stop$", "*", bare, flags=re.IGNORECASE)
     short = "".join(
         part.lower() if is_keyword % 2 else _one_letter(part)
         for is_keyword, part in enumerate(_KEYWORD.split(bare))
     )
-    codon = _CODON.match(short) if "EXON" not in short else None
+    codon = _CODON.match(short) if not re.search(r"EXON|\.", short) else None
     if codon is None:
         return None
     if substitution := _SUBSTITUTION.fullmatch(short):

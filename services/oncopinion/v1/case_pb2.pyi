@@ -270,6 +270,8 @@ class _DiagnosisSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Diagn
     DIAGNOSIS_SOURCE_ORDER: _DiagnosisSource.ValueType  # 2
     """The reason for the genomic test's order."""
     DIAGNOSIS_SOURCE_SPECIMEN: _DiagnosisSource.ValueType  # 3
+    DIAGNOSIS_SOURCE_REPORT: _DiagnosisSource.ValueType  # 4
+    """The conclusion of the genomic report."""
 
 class DiagnosisSource(_DiagnosisSource, metaclass=_DiagnosisSourceEnumTypeWrapper):
     """Where a diagnosis was recorded."""
@@ -279,6 +281,8 @@ DIAGNOSIS_SOURCE_CONDITION: DiagnosisSource.ValueType  # 1
 DIAGNOSIS_SOURCE_ORDER: DiagnosisSource.ValueType  # 2
 """The reason for the genomic test's order."""
 DIAGNOSIS_SOURCE_SPECIMEN: DiagnosisSource.ValueType  # 3
+DIAGNOSIS_SOURCE_REPORT: DiagnosisSource.ValueType  # 4
+"""The conclusion of the genomic report."""
 Global___DiagnosisSource: _TypeAlias = DiagnosisSource  # noqa: Y015
 
 class _DiagnosisCategory:
@@ -595,12 +599,15 @@ class Diagnosis(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     CATEGORY_FIELD_NUMBER: _builtins.int
     CANCER_TYPES_FIELD_NUMBER: _builtins.int
+    PAST_FIELD_NUMBER: _builtins.int
     display: _builtins.str
     """The diagnosis in the document's words, or else its code."""
     source: Global___DiagnosisSource.ValueType
     """Where it was recorded."""
     category: Global___DiagnosisCategory.ValueType
     """Solid tumor, blood cancer, or no primary named."""
+    past: _builtins.bool
+    """The Condition is resolved or inactive."""
     @_builtins.property
     def codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its codes, as `system|code`."""
@@ -617,10 +624,11 @@ class Diagnosis(_message.Message):
         source: Global___DiagnosisSource.ValueType = ...,
         category: Global___DiagnosisCategory.ValueType = ...,
         cancer_types: _abc.Iterable[_builtins.str] | None = ...,
+        past: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancer_types", b"cancer_types", "category", b"category", "codes", b"codes", "display", b"display", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancer_types", b"cancer_types", "category", b"category", "codes", b"codes", "display", b"display", "past", b"past", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

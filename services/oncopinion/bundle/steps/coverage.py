@@ -33,12 +33,10 @@ def tested_genes(case: pb.Case, genes: Mapping[str, int]) -> NDArray[np.bool_]:
         for change_type in region.change_types or CHANGE_TYPES[:1]:
             tested[CHANGE_TYPES.index(change_type)] |= called
     for variant in case.variants:
-        if variant.status in _NO_RESULT:
+        present = variant.status == pb.VARIANT_STATUS_PRESENT
+        if variant.status in _NO_RESULT or (present and variant.kind not in ROW_OF_KIND):
             tested[ROW_OF_KIND.get(variant.kind, slice(None)), genes.get(variant.gene, outside)] = 0
-        elif (
-            variant.copy_number_level == pb.COPY_NUMBER_LEVEL_NOT_STATED
-            and variant.status == pb.VARIANT_STATUS_PRESENT
-        ):
+        elif present and variant.copy_number_level == pb.COPY_NUMBER_LEVEL_NOT_STATED:
             # A report that gives no levels cannot show that there is no high-level event.
             tested[COPY_NUMBER] = False
     return tested[:, :outside]

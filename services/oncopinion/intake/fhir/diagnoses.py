@@ -1,4 +1,4 @@
-"""Recorded cancer diagnoses, from Conditions, the test's order and its specimen."""
+"""Recorded cancer diagnoses, from Conditions, and the test's order, report and specimen."""
 
 from collections.abc import Iterable
 
@@ -8,16 +8,19 @@ from oncopinion.knowledge.cancer_types import classify_diagnosis
 from oncopinion.v1 import case_pb2 as pb
 
 _HISTOLOGY = "histology-morphology-behavior"
-_RULED_OUT = {"refuted", "entered-in-error"}
+_RULED_OUT = {"refuted", "entered-in-error", "differential"}
+_PAST = {"resolved", "inactive"}
 
 
 def read_diagnoses(
-    record: Record, orders: Iterable[Resource], specimen: Resource | None
+    record: Record, requests: Iterable[Resource], specimen: Resource | None
 ) -> list[pb.Diagnosis]:
     found: list[pb.Diagnosis | None] = []
     ordered_for: set[Resource] = set()
-    for order in orders:
+    for order in requests:
         with record.reading(order):
+            conclusions = order.body.get("conclusionCode") or ()
+            found += [_diagnosis([concept], pb.DIAGNOSIS_SOURCE_REPORT) for concept in conclusions]
             ordered_for.update(record.follow(order, "reasonReference", "Condition"))
             reasons = order.body.get("reasonCode") or []
             # A site and a histology in separate reasons describe one tumor.
@@ -43,6 +46,8 @@ def _from_condition(record: Record, condition: Resource, *, is_reason: bool) -> 
     if diagnosis and (status := _RULED_OUT & {*codes(condition.body.get("verificationStatus"))}):
         record.note(pb.NOTE_KIND_LEFT_OUT, condition, f"the diagnosis is {status.pop()}")
         return None
+    if diagnosis:
+        diagnosis.past = not _PAST.isdisjoint(codes(condition.body.get("clinicalStatus")))
     return diagnosis
 
 

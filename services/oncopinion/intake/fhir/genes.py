@@ -26,10 +26,12 @@ def read_genes(element: Json) -> tuple[list[str], list[str]]:
 
 
 def split_gene_names(text: str) -> list[str]:
-    """A list or a pair of genes. A hyphen divides `EML4-ALK`, but not `NKX2-1`."""
+    """A list, a pair or a family: `CDKN2A/B`. A hyphen divides `EML4-ALK`, but not `NKX2-1`."""
     known = gene_names().by_name
     if known(text):
         return [text]
+    if family := re.fullmatch(r"(\w{2,12}?)((?:\d+|[A-Z])(?:/(?:\d+|[A-Z]))+)", text):
+        return [family[1] + member for member in family[2].split("/")]
     names = re.split("::|--|[,;/]", text)
     for hyphen in re.finditer("-", text[:40]) if len(names) == 1 else ():
         halves = [text[: hyphen.start()], text[hyphen.end() :]]

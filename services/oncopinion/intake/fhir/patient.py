@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from oncopinion.intake.fhir.elements import (
     SHAPE_ERRORS,
-    Json,
     as_list,
     codes,
     extensions,
@@ -19,6 +18,7 @@ from oncopinion.platform.errors import (
 from oncopinion.v1 import case_pb2 as pb
 
 _CLINICAL = ("Observation", "DiagnosticReport", "Condition", "Specimen", "Procedure")
+_WEAK_FACTS = ("given name", "server")
 _SEXES = {
     **dict.fromkeys(("female", "f", "248152002"), pb.SEX_FEMALE),
     **dict.fromkeys(("male", "m", "248153007"), pb.SEX_MALE),
@@ -33,8 +33,12 @@ class _Identity:
     facts: dict[str, set[str]] = field(default_factory=dict)
 
     def absorb(self, other: "_Identity") -> bool:
-        if self.keys.isdisjoint(other.keys) or any(
-            values.isdisjoint(self.facts.get(name, values)) for name, values in other.facts.items()
+        shared = self.keys & other.keys
+        # An identifier outweighs a nickname or a second server; a mere resource id does not.
+        excused = _WEAK_FACTS if any("|" in key for key in shared) else ()
+        if not shared or any(
+            name not in excused and values.isdisjoint(self.facts.get(name, values))
+            for name, values in other.facts.items()
         ):
             return False
         self.keys |= other.keys
@@ -49,7 +53,7 @@ def read_patient(record: Record) -> pb.Patient:
             "the documents hold no patient data: no Patient, " + ", ".join(_CLINICAL)
         )
     try:
-        identities = [_identity(patient.body) for patient in patients] + _absent_subjects(record)
+        identities = [_identity(patient) for patient in patients] + _absent_subjects(record)
         sex = _sex(record, patients)
     except SHAPE_ERRORS:
         raise MalformedDocumentError(
@@ -74,7 +78,8 @@ def read_patient(record: Record) -> pb.Patient:
     )
 
 
-def _identity(patient: Json) -> _Identity:
+def _identity(resource: Resource) -> _Identity:
+    patient = resource.body
     identity = _Identity({f"Patient/{patient['id']}"} if patient.get("id") else set())
     for identifier in as_list(patient.get("identifier")):
         if value := identifier.get("value"):
@@ -88,6 +93,10 @@ def _identity(patient: Json) -> _Identity:
         identity.facts["gender"] = {gender}
     if families := {n["family"].lower() for n in as_list(patient.get("name")) if n.get("family")}:
         identity.facts["family name"] = families
+    if given := {g.lower() for n in as_list(patient.get("name")) for g in n.get("given") or ()}:
+        identity.facts["given name"] = given
+    if resource.url.startswith("http"):
+        identity.facts["server"] = {resource.url.partition("/Patient/")[0]}
     return identity
 
 

@@ -25,6 +25,7 @@ class Resource:
     type: str
     body: Json
     document: int
+    url: str
     container: "Resource | None" = None
     contained: dict[str, "Resource"] = field(default_factory=dict)
 
@@ -107,10 +108,10 @@ class Record:
             if not isinstance(kind, str):
                 self.note(pb.NOTE_KIND_LEFT_OUT, None, "an entry is not a FHIR resource")
                 continue
-            resource = Resource(kind, body, document, container)
+            resource = Resource(kind, body, document, str(url or ""), container)
             self.by_type[kind].append(resource)
             try:
-                self._index(resource, url)
+                self._index(resource)
                 if kind in ("Bundle", "Parameters") or "contained" in body:
                     pending += _inner_resources(resource)
             except SHAPE_ERRORS:
@@ -124,13 +125,13 @@ class Record:
                 raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
         self._count += len(pending)
 
-    def _index(self, resource: Resource, url: str | None) -> None:
+    def _index(self, resource: Resource) -> None:
         if own_id := resource.body.get("id"):
             if resource.container:
                 resource.container.contained[str(own_id)] = resource
             else:
                 self._by_url[resource.name].append(resource)
-        if url and url != resource.name:
+        if (url := resource.url) and url != resource.name:
             self._by_url[url].append(resource)
             if not own_id:
                 self._by_url[relative_url(url)].append(resource)

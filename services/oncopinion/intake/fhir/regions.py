@@ -1,5 +1,6 @@
 """Regions studied: an Observation in mCODE and Genomics Reporting 2, a Procedure in version 3."""
 
+import re
 from collections.abc import Iterable
 
 from oncopinion.intake import vocabulary
@@ -83,6 +84,9 @@ def _genes(record: Record, resource: Resource, elements: Iterable[Json]) -> list
 
 def _change_types(elements: Iterable[Json]) -> list[pb.ChangeType.ValueType]:
     shapes = {
-        vocabulary.SHAPE.find([term]) for element in elements for term in value_terms(element)
+        vocabulary.SHAPE.find([part.strip()])
+        for element in elements
+        for term in value_terms(element)
+        for part in re.split("[,;/]| and ", term)
     }
     return sorted({_CHANGE_TYPES[shape] for shape in shapes if shape})

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 
+import orjson
+
 from oncopinion.intake.fhir.elements import extensions
 from oncopinion.intake.fhir.record import Record, Resource
 from oncopinion.v1 import case_pb2 as pb
 
 _WITHDRAWN = ("entered-in-error", "cancelled", "registered", "not-done", "revoked")
 _UNCONFIRMED = ("preliminary", "partial", "unknown")
+_MAX_PANELS = 8
 
 
 def status_of(resource: Resource) -> str:
@@ -16,6 +19,11 @@ def status_of(resource: Resource) -> str:
 
 def is_withdrawn(resource: Resource) -> bool:
     return status_of(resource) in _WITHDRAWN
+
+
+def _version_key(resource: Resource) -> tuple[str, bytes]:
+    """Documents from different systems can use one id for different things."""
+    return resource.name, orjson.dumps([resource.body.get(name) for name in ("code", "component")])
 
 
 class Reports:
@@ -28,11 +36,22 @@ class Reports:
                     self._holding[result].append(report)
         self._flagged: set[Resource] = set()
         self._withdrawn = {
-            resource.name: status_of(resource)
+            _version_key(resource): status_of(resource)
             for kind in ("Observation", "DiagnosticReport", "Procedure")
             for resource in record.by_type[kind]
             if is_withdrawn(resource) and resource.body.get("id") and not resource.container
         }
+        self._withdrawn_names = {name for name, _ in self._withdrawn}
+        self._panels: dict[Resource, Resource] = {}
+        for panel in record.by_type["Observation"]:
+            if "hasMember" in panel.body:
+                with record.reading(panel):
+                    members = record.follow(panel, "hasMember", "Observation")
+                    self._panels |= dict.fromkeys(members, panel)
+        orders = [order for order in record.by_type["ServiceRequest"] if not is_withdrawn(order)]
+        # An order with a specimen of its own, and no link from the results, is for another test.
+        self.lone_order = orders if len(orders) == 1 and "specimen" not in orders[0].body else []
+        self._orders: dict[Resource, list[Resource]] = {}
 
     def report_of(self, result: Resource) -> Resource | None:
         return next((r for r in self._holding.get(result, ()) if not self._withdrawal(r)), None)
@@ -55,17 +74,36 @@ class Reports:
                 )
         return True
 
-    def orders_of(self, result: Resource) -> list[Resource]:
-        report = self.report_of(result)
-        sources = [result, report] if report else [result]
-        orders = [o for s in sources for o in self._record.follow(s, "basedOn", "ServiceRequest")]
-        return [order for order in dict.fromkeys(orders) if not is_withdrawn(order)]
+    def around(self, result: Resource) -> list[Resource]:
+        """The result's panels, report and orders, nearest first."""
+        holders = [result]
+        while (panel := self._panels.get(holders[-1])) and len(holders) < _MAX_PANELS:
+            holders.append(panel)
+        holders += filter(None, [self.report_of(result)])
+        orders = [order for holder in holders for order in self._orders_of(holder)]
+        return holders[1:] + (orders or self.lone_order)
+
+    def date_of(self, result: Resource) -> str:
+        for source in filter(None, (self.report_of(result), result)):
+            body = source.body
+            date = body.get("effectiveDateTime") or body.get("effectivePeriod", {}).get("start")
+            if date := date or body.get("issued"):
+                return str(date)[:10]
+        return ""
+
+    def _orders_of(self, holder: Resource) -> list[Resource]:
+        if holder not in self._orders:
+            orders = self._record.follow(holder, "basedOn", "ServiceRequest")
+            self._orders[holder] = [order for order in orders if not is_withdrawn(order)]
+        return self._orders[holder]
 
     def _withdrawal(self, resource: Resource) -> str | None:
         """A withdrawn copy of a resource withdraws its other copies too."""
         if is_withdrawn(resource):
             return status_of(resource)
-        return None if resource.container else self._withdrawn.get(resource.name)
+        if resource.container or resource.name not in self._withdrawn_names:
+            return None
+        return self._withdrawn.get(_version_key(resource))
 
     def _results(self, report: Resource) -> list[Resource]:
         record = self._record

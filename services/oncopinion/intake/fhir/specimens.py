@@ -1,9 +1,9 @@
-"""The specimen behind each result. Results of different specimens are never pooled."""
+"""The specimen behind each result."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+import orjson
 
 from oncopinion.intake import vocabulary
 from oncopinion.intake.fhir.elements import Json, as_list, codes, extensions, words
@@ -21,103 +21,128 @@ _PREFERENCE = (
 )
 _MAX_ANCESTORS = 8
 _TISSUE = {"TISS", "119376003"}
+_MARROW_SITE = "14016003"
+# Variant, region studied, the two report codes, TMB and MSI.
+_GENOMIC_CODES = {"69548-6", "53041-0", "51969-4", "81247-9", "94076-7", "81695-9"}
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """One taking of material. DNA and RNA from one biopsy are the same sampling."""
+class Material:
+    """A specimen, as far as the documents describe it."""
 
-    kind: pb.SpecimenKind.ValueType
-    date: str
-    site: str
-    identity: str  # Set when date and site cannot tell two specimens apart.
-    id: str = field(default="", compare=False)
-    description: str = field(default="", compare=False)
+    kind: pb.SpecimenKind.ValueType = pb.SPECIMEN_KIND_UNSPECIFIED
+    date: str = ""
+    site: str = ""
+    ties: frozenset[object] = frozenset()  # Any one of them in common makes two the same biopsy.
+    id: str = ""
+    description: str = ""
     resource: Resource | None = field(default=None, compare=False)
 
-    def specimen(self) -> pb.Specimen:
+    @property
+    def preference(self) -> int:
+        return _PREFERENCE.index(self.kind)
+
+    def is_same_sampling(self, other: "Material", *, reported_together: bool) -> bool:
+        """DNA and RNA of one biopsy are one sampling."""
+        pairs = (self.kind, other.kind), (self.date, other.date), (self.site, other.site)
+        if any(mine and theirs and mine != theirs for mine, theirs in pairs):
+            return False
+        same_day = bool(self.date and other.date)
+        unnamed = not (self.ties and other.ties)
+        return reported_together or same_day or unnamed or not self.ties.isdisjoint(other.ties)
+
+    def specimen(self) -> pb.Specimen | None:
+        if not (self.id or self.kind):
+            return None
         return pb.Specimen(
             id=self.id, kind=self.kind, description=self.description, body_site=self.site
         )
 
 
-class Samplings:
+class Materials:
     def __init__(self, record: Record, reports: Reports) -> None:
         self._record = record
         self._reports = reports
-        self._of_specimen: dict[Resource, Sampling] = {}
-        # By report, or by result where it has an order of its own.
-        self._sources: dict[Resource | None, list[Resource]] = {}
-        self._shared: dict[Resource | None, Sampling | None] = {}
+        self._of_specimen: dict[Resource, Material] = {}
+        self._named_by: dict[Resource, Material | None] = {}
+        self._assumed: dict[int, Material] = {}
 
-    def of(self, result: Resource) -> Sampling | None:
-        """From the result's own link, or else from its report's, its order's or the documents'."""
-        report = self._reports.report_of(result)
-        key = result if "basedOn" in result.body else report
-        if key not in self._sources:
-            orders = self._reports.orders_of(result)
-            self._sources[key] = [report, *orders] if report else orders
-        links = as_list(result.body.get("specimen")) + [
-            link["valueReference"]
-            for link in extensions(result.body, "genomic-study-analysis-specimen")
-        ]
-        if own := self._linked(result, links):
-            return _narrowed_by_test(self._best(own, result), self._sources[key])
-        if key not in self._shared:
-            found = self._around(report, self._sources[key])
-            self._shared[key] = _narrowed_by_test(found, self._sources[key])
-        return self._shared[key]
+    def of(self, result: Resource) -> Material:
+        """From the result's own link, else its panel's, report's or order's, else the document."""
+        context = [result, *self._reports.around(result)]
+        material = next(filter(None, map(self._named, context)), None)
+        if material and material.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
+            return material
+        material = material or self._assume(result.document)
+        for source in context:
+            test = words(source.body.get("method" if source is result else "code"))
+            kind = vocabulary.SPECIMEN.find(test)
+            if kind == pb.SPECIMEN_KIND_PLASMA or (kind and not material.kind):
+                linked = any(map(self._named, context))
+                return replace(material if linked else Material(), kind=kind, description=test[0])
+        return material
 
-    def _around(self, report: Resource | None, sources: list[Resource]) -> Sampling | None:
-        for source in sources:
-            if linked := self._linked(source, as_list(source.body.get("specimen"))):
-                return self._best(linked, source)
-        date = date_of(report) if report else ""
-        unnamed = Sampling(pb.SPECIMEN_KIND_UNSPECIFIED, date, "", "") if date else None
-        if self._unclaimed and _narrowed_by_test(unnamed, sources) is unnamed:
-            sampling = self._best([self._sampling(specimen) for specimen in self._unclaimed], None)
-            self._record.note(
-                pb.NOTE_KIND_ASSUMED, sampling.resource, "taken for results that name no specimen"
-            )
-            return sampling
-        return unnamed
+    def _named(self, source: Resource) -> Material | None:
+        if source not in self._named_by:
+            links = as_list(source.body.get("specimen")) + [
+                link["valueReference"]
+                for link in extensions(source.body, "genomic-study-analysis-specimen")
+            ]
+            found = [self._linked(source, link) for link in links]
+            self._named_by[source] = self._best(found, source) if found else None
+        return self._named_by[source]
+
+    def _assume(self, document: int) -> Material:
+        if document not in self._assumed:
+            candidates = self._unclaimed.get(document) or self._unclaimed.get(None)
+            material = self._best(candidates, None) if candidates else Material()
+            if candidates:
+                message = "taken for results that name no specimen"
+                self._record.note(pb.NOTE_KIND_ASSUMED, material.resource, message)
+            self._assumed[document] = material
+        return self._assumed[document]
 
     @cached_property
-    def _unclaimed(self) -> list[Resource]:
+    def _unclaimed(self) -> dict[int | None, list[Material]]:
+        """By document, the specimens that belong to no other kind of test. None has the best."""
         record = self._record
-        if not record.by_type["Specimen"]:
-            return []
-        claimed = set()
-        for resource in (*record.by_type["Observation"], *record.by_type["DiagnosticReport"]):
-            with record.reading(resource):
-                claimed.update(record.follow(resource, "specimen", "Specimen"))
-        return [s for s in record.by_type["Specimen"] if s not in claimed and not is_withdrawn(s)]
+        claimed: dict[bool, set[Resource]] = {True: set(), False: set()}
+        for kind in ("Observation", "DiagnosticReport", "ServiceRequest"):
+            for test in record.by_type[kind] if record.by_type["Specimen"] else ():
+                with record.reading(test):
+                    genomic = not _GENOMIC_CODES.isdisjoint(codes(test.body.get("code")))
+                    claimed[genomic].update(record.follow(test, "specimen", "Specimen"))
+        others = claimed[False] - claimed[True]
+        found: dict[int | None, list[Material]] = {}
+        for specimen in record.by_type["Specimen"]:
+            if specimen not in others and not is_withdrawn(specimen):
+                found.setdefault(specimen.document, []).append(self._material(specimen))
+        if found:
+            found[None] = [max((m for ms in found.values() for m in ms), key=_rank)]
+        return found
 
-    def _best(self, samplings: list[Sampling], source: Resource | None) -> Sampling:
-        """A report that lists tumor and blood is a tumor with its matched normal."""
-        best = max(samplings, key=lambda s: (_PREFERENCE.index(s.kind), s.date))
-        rivals = (pb.SPECIMEN_KIND_TUMOR, pb.SPECIMEN_KIND_PLASMA)
-        if any(s != best and s.kind in rivals for s in samplings):
-            self._record.note(
-                pb.NOTE_KIND_CONFLICT,
-                source,
-                f"results do not say which of several specimens they are of; {best.id} is assumed",
-            )
+    def _best(self, materials: list[Material], source: Resource | None) -> Material:
+        """A report that lists tumor and blood is of a tumor with its matched normal."""
+        best = max(materials, key=_rank)
+        if any(
+            other.kind in (pb.SPECIMEN_KIND_TUMOR, pb.SPECIMEN_KIND_PLASMA)
+            and not best.is_same_sampling(other, reported_together=True)
+            for other in materials
+        ):
+            message = f"there are several specimens; results that name none are laid to {best.id}"
+            self._record.note(pb.NOTE_KIND_CAUTION, source, message)
         return best
 
-    def _linked(self, source: Resource, links: list[Json]) -> list[Sampling]:
-        samplings = []
-        for link in links:
-            if specimen := self._record.resolve(source, link, "Specimen"):
-                samplings.append(self._sampling(specimen))
-            elif name := link.get("reference") or link.get("identifier", {}).get("value", ""):
-                # The Specimen was not sent, but its name still tells it from others.
-                samplings.append(_named_only(link, name))
-            elif link.get("display"):
-                samplings.append(_named_only(link, link["display"]))
-        return samplings
+    def _linked(self, source: Resource, link: Json) -> Material:
+        if specimen := self._record.resolve(source, link, "Specimen"):
+            return self._material(specimen)
+        # The Specimen was not sent, but its name still tells it from others.
+        display = str(link.get("display", ""))
+        name = str(link.get("reference") or link.get("identifier", {}).get("value") or display)
+        kind = vocabulary.SPECIMEN.find([display]) or pb.SPECIMEN_KIND_UNSPECIFIED
+        return Material(kind, ties=frozenset([name]), id=name, description=display)
 
-    def _sampling(self, specimen: Resource) -> Sampling:
+    def _material(self, specimen: Resource) -> Material:
         if specimen not in self._of_specimen:
             lineage = [specimen]
             while len(lineage) < _MAX_ANCESTORS and (
@@ -128,38 +153,26 @@ class Samplings:
         return self._of_specimen[specimen]
 
 
-def _narrowed_by_test(sampling: Sampling | None, sources: list[Resource]) -> Sampling | None:
-    """A test of circulating DNA is of plasma, even where no specimen says so."""
-    if sampling and sampling.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
-        return sampling
-    for source in sources:
-        test = words(source.body.get("code"))
-        if vocabulary.SPECIMEN.find(test) == pb.SPECIMEN_KIND_PLASMA:
-            known = sampling or Sampling(pb.SPECIMEN_KIND_UNSPECIFIED, "", "", "")
-            return replace(known, kind=pb.SPECIMEN_KIND_PLASMA, description=test[0])
-    return sampling
+def _rank(material: Material) -> tuple[int, str, str]:
+    return material.preference, material.date, material.id
 
 
-def _named_only(link: Json, name: str) -> Sampling:
-    name, display = str(name), str(link.get("display", ""))
-    kind = vocabulary.SPECIMEN.find([display]) or pb.SPECIMEN_KIND_UNSPECIFIED
-    return Sampling(kind, "", "", name, id=name, description=display)
-
-
-def _from_lineage(lineage: list[Resource]) -> Sampling:
+def _from_lineage(lineage: list[Resource]) -> Material:
     """A DNA extract is what its parent is."""
-    specimen, origin = lineage[0], lineage[-1]
-    kind = next(filter(None, map(_kind, lineage)), pb.SPECIMEN_KIND_UNSPECIFIED)
-    collection = origin.body.get("collection", {})
+    specimen, origin = lineage[0], lineage[-1].body
+    collection = origin.get("collection", {})
     date = collection.get("collectedDateTime") or collection.get("collectedPeriod", {}).get("start")
-    site = collection.get("bodySite")
+    site = words(collection.get("bodySite")) + codes(collection.get("bodySite"))
+    kind = next(filter(None, map(_kind, lineage)), pb.SPECIMEN_KIND_UNSPECIFIED)
+    if _MARROW_SITE in site or vocabulary.SPECIMEN.find(site) == pb.SPECIMEN_KIND_BONE_MARROW:
+        kind = pb.SPECIMEN_KIND_BONE_MARROW
     described = words(specimen.body.get("type")) + codes(specimen.body.get("type"))
-    identifiers = [identifier.get("value") for identifier in as_list(origin.body.get("identifier"))]
-    return Sampling(
+    ties = origin, origin.get("accessionIdentifier"), origin.get("parent")
+    return Material(
         kind=kind,
         date=str(date or "")[:10],
-        site=next(iter(words(site) + codes(site)), ""),
-        identity="" if date and site else f"{origin.name} {identifiers}",
+        site=site[0] if site else "",
+        ties=frozenset(orjson.dumps(tie) for tie in ties if tie),
         id=str(specimen.body.get("id", "")),
         description=described[0] if described else "",
         resource=specimen,
@@ -176,32 +189,3 @@ def _kind(specimen: Resource) -> pb.SpecimenKind.ValueType | None:
     if coded == pb.SPECIMEN_KIND_BLOOD and worded == pb.SPECIMEN_KIND_PLASMA:
         return worded
     return coded or worded or (pb.SPECIMEN_KIND_TUMOR if _TISSUE & {*codes(concept)} else None)
-
-
-def date_of(resource: Resource) -> str:
-    body = resource.body
-    date = body.get("effectiveDateTime") or body.get("effectivePeriod", {}).get("start")
-    return str(date or body.get("issued") or "")[:10]
-
-
-def choose_sampling(
-    record: Record, findings: Sequence[tuple[Resource, Sampling | None]]
-) -> Sampling | None:
-    """Of the samplings that have findings: tumor before anything else, then the latest."""
-    dates = defaultdict(list)
-    for result, sampling in findings:
-        if sampling:
-            dates[sampling].append(sampling.date or date_of(result))
-    if not dates:
-        return None
-    chosen = max(
-        dates, key=lambda s: (_PREFERENCE.index(s.kind), max(dates[s]), len(dates[s]), s.identity)
-    )
-    for other in dates.keys() - {chosen}:
-        record.note(
-            pb.NOTE_KIND_LEFT_OUT,
-            other.resource,
-            f"{len(dates[other])} result(s) of another specimen or report "
-            f"({other.id or other.date}); the case is of {chosen.id or chosen.date}",
-        )
-    return chosen

@@ -22,7 +22,9 @@ _PROTEIN, _CODING, _GENOMIC = "48005-3", "48004-6", "81290-9"
 _EFFECTS = ("molecular-consequence", "feature-consequence", "functional-effect", "48006-1")
 _FROM_IMPLICATIONS = (*_EFFECTS, "53037-8", _PROTEIN, _CODING)
 _LARGEST_SMALL_VARIANT = 1000
-_NAMED_FUSION = re.compile(r"(\S{1,40}) (fusion|rearrangement)", re.IGNORECASE)
+_NAMED_FUSION = re.compile(r"(\S{1,40})( fusion| rearrangement|$)", re.IGNORECASE)
+_DATABASE_ID = re.compile(r"(rs|COS[MV]|[RV]CV|CA)?\d+")
+_NOT_COPIES = re.compile("log|ratio|fold", re.IGNORECASE)
 _NAMED_GENE = re.compile(r"\(([A-Za-z][\w-]+)\):|^([A-Za-z][\w-]+)[ :]")
 
 
@@ -54,15 +56,20 @@ def read_variants(
     fields = _Fields(body, derived)
     interpretation = [t for c in body.get("interpretation") or () for t in codes(c) + words(c)]
     names = fields.terms(_NAME, "47999-8") + words(body.get("valueCodeableConcept"))
+    # Fields meant for HGVS also hold words: `amplification`, `exon 19 deletion`.
+    names += [term for term in fields.terms(_PROTEIN, _CODING) if "." not in term]
     genes = _genes(record, resource, fields, names)
     effects = fields.terms(_CHANGE_TYPE, *_EFFECTS)
+    described = effects + names + interpretation
     variant = pb.Variant(
         gene=genes[0] if genes else "",
         status=_status(record, resource, fields, interpretation),
         origin=vocabulary.ORIGIN.find(fields.terms("48002-0")) or pb.VARIANT_ORIGIN_NOT_STATED,
         significance=vocabulary.SIGNIFICANCE.find(fields.terms("53037-8") or interpretation)
         or pb.SIGNIFICANCE_UNSPECIFIED,
-        consequence=vocabulary.CONSEQUENCE.find(effects) or pb.CONSEQUENCE_UNSPECIFIED,
+        consequence=vocabulary.CONSEQUENCE.find(effects)
+        or vocabulary.CONSEQUENCE.find(names)
+        or pb.CONSEQUENCE_UNSPECIFIED,
         vaf=_allele_fraction(record, resource, fields.first("81258-6").get("valueQuantity")),
     )
     length = describe_small_variant(
@@ -74,7 +81,11 @@ def read_variants(
         alleles=("".join(fields.terms("69547-8")[:1]), "".join(fields.terms("69551-0")[:1])),
         position=int(fields.first("81254-5").get("valueRange", {}).get("low", {}).get("value", 0)),
     )
-    described = effects + names + interpretation
+    if variant.status == pb.VARIANT_STATUS_PRESENT and any(
+        map(vocabulary.NEGATION.search, described)
+    ):
+        record.note(pb.NOTE_KIND_CONFLICT, resource, "it is marked present, but its words deny it")
+        variant.status = pb.VARIANT_STATUS_INDETERMINATE
     shape = _shape(variant, fields, vocabulary.SHAPE.find(described), len(genes), length)
     if shape == "small":
         variant.kind = pb.VARIANT_KIND_SMALL_VARIANT
@@ -87,6 +98,8 @@ def read_variants(
         return [variant]
     if shape == "any":
         variant.kind = pb.VARIANT_KIND_ANY
+        if variant.status == pb.VARIANT_STATUS_PRESENT:
+            record.note(pb.NOTE_KIND_CAUTION, resource, "its kind of change is not recognized")
     else:
         _set_copy_number(record, resource, variant, fields, shape, described)
     variants = [pb.Variant() for _ in genes[1:]]
@@ -107,7 +120,7 @@ def _genes(record: Record, resource: Resource, fields: _Fields, names: list[str]
         genes += filter(None, map(gene_names().by_name, split_gene_names(fusion)))
     for fused in filter(None, map(_NAMED_FUSION.match, names)):
         pair = list(filter(None, map(gene_names().by_name, split_gene_names(fused[1]))))
-        genes += pair if set(genes) <= set(pair) else ()
+        genes += pair if len(pair) == 2 and set(genes) <= set(pair) else ()
     if not genes and _GENE not in fields.by_code:
         for text in names + fields.terms(_CODING, _PROTEIN):
             if (named := _NAMED_GENE.search(text)) and (
@@ -146,21 +159,23 @@ def _shape(
     if stated == "fusion" or _FUSED_GENES in fields.by_code:
         return "fusion"
     in_protein = bool(variant.protein_change or variant.consequence)
-    precise = in_protein or bool(
-        variant.coding_change or variant.genomic_change or "69547-8" in fields.by_code
-    )
+    has_bases = any(term.isalpha() and term != "N" for term in fields.terms("69547-8", "69551-0"))
+    named_by_id = any(map(_DATABASE_ID.fullmatch, fields.terms(_NAME)))
+    counted = _COPY_NUMBER in fields.by_code
     if stated in ("deletion", "duplication"):
-        if precise and (in_protein or length <= _LARGEST_SMALL_VARIANT):
+        is_short = 0 < length <= _LARGEST_SMALL_VARIANT if length else has_bases or named_by_id
+        if variant.protein_change or (not counted and (is_short or (in_protein and not length))):
             return "small"
         return "loss" if stated == "deletion" else "gain"
     if stated and not variant.protein_change:
         return stated
-    if _COPY_NUMBER in fields.by_code and not (in_protein or variant.alternate_allele):
+    if counted and not (in_protein or variant.alternate_allele):
         return "copy number"
+    in_sequence = has_bases or variant.coding_change or variant.genomic_change.startswith("NC_")
     present = variant.status == pb.VARIANT_STATUS_PRESENT
-    if genes == 2 and present and not in_protein:
+    if genes == 2 and present and not (in_protein or (in_sequence and (length or has_bases))):
         return "fusion"
-    return "small" if precise or (present and _NAME in fields.by_code) else "any"
+    return "small" if in_protein or length or has_bases or named_by_id else "any"
 
 
 def _set_copy_number(
@@ -191,7 +206,7 @@ def _copies(component: Json) -> Copies:
         )
     else:
         quantity = component.get("valueQuantity") or {"value": component.get("valueInteger")}
-        if quantity.get("value") is None:
+        if quantity.get("value") is None or _NOT_COPIES.search(str(quantity.get("unit"))):
             return Copies()
         value = float(quantity["value"])
         copies = {
