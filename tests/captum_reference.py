@@ -48,7 +48,7 @@ class CaptumReference(nn.Module):
         for row, scores in zip(direction, logits[:, :-1], strict=True):
             has_versus = (row < 0).any()
             if not (row > 0).any():
-                row[scores.argmax()] += 1
+                row[scores.masked_fill(row < 0, -torch.inf).argmax()] += 1
             if not has_versus:
                 row -= 1 / len(row)
         arguments = {

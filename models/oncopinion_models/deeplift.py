@@ -14,6 +14,7 @@ from oncopinion_models.sparse import FanOut, SparseLayer
 
 METHOD = "DeepLIFT (rescale rule), against the same coverage with no alterations and no stated sex"
 _TINY = 1e-6
+_FAR = 1e4
 
 
 class ExplainedNetwork(nn.Module):
@@ -112,9 +113,11 @@ class ExplainedNetwork(nn.Module):
 
 
 def _direction(logits: Tensor, contrast: Tensor) -> Tensor:
-    """With no positive weight the top class is taken, and with no negative one the mean."""
+    """With no positive weight the best other class is taken; with no negative one, the mean."""
     labels = len(logits)
-    top = (torch.arange(labels)[:, None] == logits.argmax(dim=0)).to(logits.dtype)
+    top = (torch.arange(labels)[:, None] == (logits + _FAR * contrast).argmax(dim=0)).to(
+        logits.dtype
+    )
     has_label = (contrast.amax(dim=0) > 0).to(logits.dtype)
     has_versus = (contrast.amin(dim=0) < 0).to(logits.dtype)
     return contrast + (1 - has_label) * top - (1 - has_versus) / labels

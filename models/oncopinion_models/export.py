@@ -8,9 +8,12 @@ import torch
 from numpy.typing import NDArray
 
 from oncopinion.bundle.card import Card
+from oncopinion.bundle.checks import pack_checks
 from oncopinion.bundle.files import CARD, CHECKS, GRAPH, MLMODEL, Bundle
 from oncopinion.bundle.operators import refuse_unsafe_operators
-from oncopinion.bundle.runtime import GraphOutputs, pack_checks
+from oncopinion.bundle.runtime import GraphOutputs
+from oncopinion.bundle.steps.encode import Encoder
+from oncopinion_models.check_cases import synthetic_cases
 from oncopinion_models.deeplift import ExplainedNetwork
 
 _OPSET = 20
@@ -75,12 +78,15 @@ def export_graph(network: ExplainedNetwork, example: dict[str, NDArray[np.float3
 
 def build_bundle(network: ExplainedNetwork, card: Card) -> Bundle:
     """The check cases' outputs come from torch, so that a faulty export fails them too."""
-    encode = card.encode
-    inputs = synthetic_inputs(len(encode.inputs), len(encode.genes), len(card.labels), _CHECK_CASES)
+    encoder, cases = Encoder(card.encode), synthetic_cases(card.encode, _CHECK_CASES)
+    inputs = synthetic_inputs(
+        len(card.encode.inputs), len(encoder.genes), len(card.labels), len(cases)
+    )
+    inputs |= encoder.stack([encoder.encode(case) for case in cases])
     outputs = GraphOutputs(*(t.numpy() for t in network(*map(torch.from_numpy, inputs.values()))))
     files = {
         GRAPH: export_graph(network, inputs),
-        CHECKS: pack_checks(inputs | outputs._asdict()),
+        CHECKS: pack_checks(cases, inputs | outputs._asdict()),
         MLMODEL: _MLMODEL.encode(),
     }
     return with_card(Bundle(files), card)

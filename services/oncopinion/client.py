@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +14,7 @@ import orjson
 import uvloop
 
 from oncopinion.platform.auth import LOCAL_ACTOR, client_token
-from oncopinion.platform.errors import InputError, OncopinionError
+from oncopinion.platform.errors import InputError, OncopinionError, UnavailableError
 from oncopinion.platform.rpc import check_request_size, invoke, open_channel, remote_service
 from oncopinion.platform.settings import Settings, load_settings
 from oncopinion.v1 import gateway_pb2 as pb
@@ -57,6 +57,8 @@ class Client:
         settings = settings or load_settings()
         self._timeout = timeout or settings.default_timeout_seconds
         self._stack = AsyncExitStack()
+        self._open, self._closing = True, threading.Lock()
+        self._under_way: set[Future[Any]] = set()
         self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -120,7 +122,11 @@ class Client:
         return self._call(self._gateway.VerifyAudit, pb.VerifyAuditRequest()).result().report
 
     def close(self) -> None:
-        if self._thread.is_alive():
+        """Calls under way are finished first; later ones raise `UnavailableError`."""
+        with self._closing:
+            was_open, self._open = self._open, False
+        if was_open:
+            wait(self._under_way.copy())
             asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
@@ -135,8 +141,14 @@ class Client:
     def _call(
         self, method: Callable[[Request], Awaitable[Response]], request: Request
     ) -> Future[Response]:
-        call = invoke(method, request, LOCAL_ACTOR, self._timeout)
-        return asyncio.run_coroutine_threadsafe(call, self._loop)
+        with self._closing:
+            if not self._open:
+                raise UnavailableError("the client is closed")
+            call = invoke(method, request, LOCAL_ACTOR, self._timeout)
+            future = asyncio.run_coroutine_threadsafe(call, self._loop)
+            self._under_way.add(future)
+        future.add_done_callback(self._under_way.discard)
+        return future
 
     async def _host(self, settings: Settings) -> None:
         from oncopinion.hosting import hosted

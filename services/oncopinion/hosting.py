@@ -67,10 +67,12 @@ async def serve(settings: Settings, only: str | None, on_ready: Callable[[str], 
     name = only or "gateway"
     server = Server(settings.address_of(name), settings)
     async with hosted(settings, (only,) if only else SERVICES) as host:
-        await server.start(descriptor_of(name), await host.service(name))
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        on_ready(server.address)
-        await stop.wait()
-        await server.stop()
+        try:
+            await server.start(descriptor_of(name), host.service(name))
+            stop = asyncio.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            on_ready(server.address)
+            await stop.wait()
+        finally:
+            await server.stop()

@@ -3,6 +3,7 @@ import orjson
 import pytest
 from onnx import helper
 
+from oncopinion.bundle.checks import run_checks
 from oncopinion.bundle.files import CHECKS, GRAPH, Bundle
 from oncopinion.bundle.operators import refuse_unsafe_operators
 from oncopinion.bundle.runtime import Graph
@@ -26,12 +27,12 @@ def test_one_changed_byte_in_the_store_is_found(shipped, tmp_path):
 def test_the_shipped_graph_gives_torchs_outputs_and_wrong_ones_are_noticed(shipped, threads):
     graph = Graph(shipped.files[GRAPH], "cpu", threads)
     for _ in range(20):
-        graph.check(shipped.files[CHECKS], 32)
+        run_checks(shipped, graph, 32)
     checks = orjson.loads(shipped.files[CHECKS])
-    checks["pathway_contributions"]["values"][0] += 0.01
+    checks["tensors"]["pathway_contributions"]["values"][0] += 0.01
 
     with pytest.raises(IntegrityError, match="pathway_contributions"):
-        graph.check(orjson.dumps(checks), 32)
+        run_checks(Bundle(shipped.files | {CHECKS: orjson.dumps(checks)}), graph, 32)
 
 
 def test_scatter_with_a_reduction_is_refused_even_in_a_subgraph():
@@ -48,7 +49,14 @@ def test_cuda_is_used_or_refused_and_never_swapped_for_the_cpu(shipped):
     automatic = Graph(shipped.files[GRAPH], "auto", 1)
 
     if automatic.device == "cuda":
-        Graph(shipped.files[GRAPH], "cuda", 1).check(shipped.files[CHECKS], 32)
+        run_checks(shipped, Graph(shipped.files[GRAPH], "cuda", 1), 32)
     else:
         with pytest.raises(ConfigurationError, match="cannot use a GPU"):
             Graph(shipped.files[GRAPH], "cuda", 1)
+
+
+def test_a_bundle_trained_with_another_encoding_is_refused(shipped, monkeypatch):
+    monkeypatch.setattr("oncopinion.bundle.steps.features._DAMPING_COUNT", 4)
+
+    with pytest.raises(IntegrityError, match="features"):
+        run_checks(shipped, Graph(shipped.files[GRAPH], "cpu", 1), 1)

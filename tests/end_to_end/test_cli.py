@@ -50,7 +50,7 @@ def test_serving_imports_neither_torch_nor_mlflow(server):
 
 def test_batch_writes_a_line_for_each_child_whatever_became_of_it(server, tmp_path):
     shutil.copy(EXAMPLE, tmp_path / "a.json")
-    (tmp_path / "b.json").write_text("{")
+    (tmp_path / "b\udcfc.json").write_text("{")
     (tmp_path / "c").mkdir()
     for number, resource in enumerate(fhir.COLORECTAL):
         (tmp_path / "c" / f"{number}.json").write_text(json.dumps(resource))
@@ -61,7 +61,7 @@ def test_batch_writes_a_line_for_each_child_whatever_became_of_it(server, tmp_pa
     done = run_cli(server.home, "batch", tmp_path, "--out", out)
 
     a, b, c = map(json.loads, out.read_text().splitlines())
-    assert [line["name"] for line in (a, b, c)] == ["a.json", "b.json", "c"]
+    assert [line["name"] for line in (a, b, c)] == ["a.json", "b\\xfc.json", "c"]
     assert b["error"]["reason"] == "MALFORMED_DOCUMENT"
     assert len(c["opinion"]["case"]["variants"]) == 4
     assert "2 answered, 0 abstained, 1 failed" in done.stderr

@@ -4,6 +4,8 @@ import base64
 import json
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -168,3 +170,18 @@ def test_grpcurl_gets_an_opinion_through_reflection(server):
 
     (assessment,) = json.loads(printed)["opinion"]["assessments"]
     assert assessment["prediction"]["classes"][0]["label"] == "Non Small Cell Lung Cancer"
+
+
+def test_closing_a_client_strands_no_thread(server):
+    client, asked = server.client(), threading.Event()
+
+    def ask_until_closed():
+        while client.ask(EXAMPLE):
+            asked.set()
+
+    with ThreadPoolExecutor() as pool:
+        askers = [pool.submit(ask_until_closed) for _ in range(4)]
+        asked.wait()
+        client.close()
+
+        assert {type(asker.exception(30)) for asker in askers} == {errors.UnavailableError}

@@ -179,3 +179,20 @@ def test_a_lymphoma_that_is_long_resolved_does_not_block_an_answer(client):
     past = condition(coded(ICD_10, "C81.9"), clinicalStatus=coded("urn:status", "resolved"))
 
     assert assess(client, *COLORECTAL, past).HasField("prediction")
+
+
+def test_findings_that_contradict_the_recorded_sex_get_no_answer(client):
+    findings = variant("SPOP", "F133V"), variant("TMPRSS2", None, (GENE, "ERG"))
+    male, female = (
+        client.ask(bundle(*findings, gender=g)).assessments[0] for g in ("male", "female")
+    )
+
+    assert male.prediction.classes[0].label == "Prostate Cancer"
+    assert female.abstention.reason == pb.ABSTENTION_REASON_SEX_CONFLICT
+
+
+def test_against_the_top_class_the_runner_up_is_explained(client):
+    assessment = assess(client, *COLORECTAL, versus="Colorectal Cancer")
+
+    assert assessment.explanation.contrast.label == assessment.prediction.classes[1].label
+    assert assessment.explanation.score_change < -1

@@ -46,3 +46,9 @@ def test_a_misspelled_variable_is_named(monkeypatch):
 def test_only_loopback_addresses_are_accepted(address):
     with pytest.raises(ConfigurationError, match="loopback"):
         loopback_address(address)
+
+
+def test_an_empty_home_variable_is_not_the_current_folder(monkeypatch):
+    monkeypatch.setenv("ONCOPINION_HOME", "")
+
+    assert load_settings().home.name == ".oncopinion"

@@ -129,3 +129,44 @@ def test_local_state_is_closed_to_other_users(server, client):
 
     for name in ("token", "audit.key", "registry.db", "registry.db-wal"):
         assert (server.home / name).stat().st_mode & 0o077 == 0, name
+
+
+def test_a_database_deleted_under_a_running_service_stops_the_answers(home):
+    with Client(in_process=True, settings=Settings(home=home)) as client:
+        (home / "registry.db").unlink()
+
+        with pytest.raises(errors.UnavailableError, match="removed"):
+            client.ask(EXAMPLE)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda key: key.write_text("another")])
+def test_a_lost_key_is_named_and_never_replaced(home, damage):
+    damage(home / "audit.key")
+
+    with pytest.raises(errors.IntegrityError, match=r"audit\.key"):
+        RegistryService(Settings(home=home))
+
+
+def test_an_emptied_log_does_not_pass(home):
+    query(home, "DELETE FROM opinions;;DELETE FROM model_versions;;DELETE FROM audit_log")
+
+    assert RegistryService(Settings(home=home)).verify().fault == "it is empty"
+
+
+def test_a_sites_bundle_is_served_only_while_configured_and_never_swapped_in_passing(
+    home, shipped, tmp_path
+):
+    card = shipped.card.model_copy(update={"name": "trial"}).model_dump_json().encode()
+    Bundle(shipped.files | {"card.json": card}).write(tmp_path / "trial")
+    plain, with_trial = Settings(home=home), Settings(home=home, bundles=[tmp_path / "trial"])
+
+    def served(settings):
+        with Client(in_process=True, settings=settings) as client:
+            assert client.verify_audit().intact
+            return [loaded.model.name for loaded in client.models()]
+
+    with Client(in_process=True, settings=with_trial):
+        assert served(plain) == ["trial", "tumor-origin"]
+    assert served(plain) == ["tumor-origin"]
+    with Client(in_process=True, settings=plain), pytest.raises(errors.ConfigurationError):
+        served(with_trial)

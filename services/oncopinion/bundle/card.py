@@ -17,6 +17,7 @@ class Description(Strict):
     notice: str
     limits: list[str]
     unsupported_labels: list[str]
+    sex_specific_labels: dict[str, Literal["female", "male"]] = {}
     credits: list[str]
 
 

@@ -1,4 +1,4 @@
-"""A bundle's graph on ONNX Runtime, and the check cases that it must reproduce."""
+"""A bundle's graph on ONNX Runtime."""
 
 import ctypes
 import sys
@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
-import orjson
 from numpy.typing import NDArray
 
-from oncopinion.platform.errors import ConfigurationError, IntegrityError
+from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Device
 
 Tensors = Mapping[str, NDArray[np.float32]]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
-_TOLERANCE = 1e-3
 
 
 class GraphOutputs(NamedTuple):
@@ -50,16 +48,6 @@ class Graph:
     def run(self, inputs: Tensors) -> GraphOutputs:
         return GraphOutputs(*self._session.run(GraphOutputs._fields, inputs))
 
-    def check(self, checks: bytes, batch: int) -> None:
-        """Run the check cases in a full batch, where faults of threading show."""
-        tensors = {name: _unpack(packed) for name, packed in orjson.loads(checks).items()}
-        cases = len(tensors["logits"])
-        rows = np.arange(max(batch, cases)) % cases
-        outputs = self.run({i.name: tensors[i.name][rows] for i in self._session.get_inputs()})
-        for name, found in outputs._asdict().items():
-            if not np.allclose(found, tensors[name][rows], rtol=_TOLERANCE, atol=_TOLERANCE):
-                raise IntegrityError(f"the graph fails its check cases on {self.device}: {name}")
-
 
 def _on_cuda(graph: bytes, options: onnxruntime.SessionOptions) -> "onnxruntime.InferenceSession":
     """None where CUDA cannot be used. ONNX Runtime itself would fall back and only log it."""
@@ -81,24 +69,3 @@ def _has_cuda_device() -> bool:
         return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
     except OSError:
         return False
-
-
-def pack_checks(tensors: Tensors) -> bytes:
-    """The inputs and outputs of some cases, without their zeros."""
-    return orjson.dumps(
-        {
-            name: {
-                "shape": tensor.shape,
-                "positions": np.flatnonzero(tensor),
-                "values": tensor[tensor != 0],
-            }
-            for name, tensor in tensors.items()
-        },
-        option=orjson.OPT_SERIALIZE_NUMPY,
-    )
-
-
-def _unpack(packed: Mapping[str, list[int]]) -> NDArray[np.float32]:
-    tensor = np.zeros(packed["shape"], dtype=np.float32)
-    tensor.flat[packed["positions"]] = packed["values"]
-    return tensor

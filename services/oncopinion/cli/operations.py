@@ -54,7 +54,8 @@ def verify(server: options.Server = None) -> None:
         from oncopinion.registry.service import DATABASE_FILE, RegistryService
 
         settings = load_settings()
-        if not (settings.private_home() / DATABASE_FILE).exists():
+        database = settings.private_home() / DATABASE_FILE
+        if not database.exists() or not database.stat().st_size:
             raise NotFoundError(f"there is no audit log in {settings.private_home()}")
         report = RegistryService(settings).verify()
     if not report.intact:

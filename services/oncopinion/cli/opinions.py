@@ -1,5 +1,6 @@
 """The commands that read cases and give opinions."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -84,7 +85,9 @@ def batch(
         results = client.ask_each(cases, model=model, assay=options.read_assay(assay))
         progress = track(results, "Cases", total=len(cases), console=errors)
         for result, case in zip(progress, cases, strict=True):
-            line: dict[str, object] = {"name": case.name}
+            line: dict[str, object] = {
+                "name": os.fsencode(case.name).decode(errors="backslashreplace")
+            }
             if isinstance(result, OncopinionError):
                 if result.reason in _FAULTS_OF_THE_RUN:
                     raise result

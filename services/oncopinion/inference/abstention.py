@@ -8,6 +8,7 @@ from oncopinion.inference.comparison import diagnoses_of_the_test
 from oncopinion.v1 import case_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
+_SEXES = {case_pb2.SEX_FEMALE: "female", case_pb2.SEX_MALE: "male"}
 _WRONG_SPECIMENS = {
     case_pb2.SPECIMEN_KIND_PLASMA: "plasma, where variants from blood cells mix with the tumor's",
     case_pb2.SPECIMEN_KIND_BLOOD: "blood",
@@ -36,8 +37,9 @@ def before_running(card: Card, case: case_pb2.Case, encoded: Encoded) -> pb.Abst
         detail = f"none of the {unused} finding(s) counts" if unused else "none is reported"
         return pb.Abstention(
             reason=pb.ABSTENTION_REASON_NO_SOMATIC_FINDING,
-            message=f"There is no somatic finding in the model's genes: {detail}. A somatic small "
-            "variant, fusion, amplification or deep deletion would lift this.",
+            message=f"There is no somatic finding that the model can use: {detail}. It needs a "
+            f"small variant, fusion, amplification or deep deletion in one of its "
+            f"{len(card.encode.genes)} genes.",
         )
     tested = np.count_nonzero(encoded.tested.any(axis=0))
     if encoded.coverage_stated and tested < card.abstention.min_genes_tested:
@@ -49,7 +51,17 @@ def before_running(card: Card, case: case_pb2.Case, encoded: Encoded) -> pb.Abst
     return None
 
 
-def after_running(card: Card, unsupported_probability: float) -> pb.Abstention | None:
+def after_running(
+    card: Card, case: case_pb2.Case, top_label: str, unsupported_probability: float
+) -> pb.Abstention | None:
+    recorded = _SEXES.get(case.patient.sex)
+    if recorded and card.sex_specific_labels.get(top_label, recorded) != recorded:
+        return pb.Abstention(
+            reason=pb.ABSTENTION_REASON_SEX_CONFLICT,
+            message=f"The findings point to {top_label}, but the patient is recorded as "
+            f"{recorded}. Check that the specimen is this patient's, and that the record gives sex "
+            "at birth.",
+        )
     if unsupported_probability <= card.abstention.max_unsupported_probability:
         return None
     return pb.Abstention(

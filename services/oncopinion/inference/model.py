@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncopinion.bundle.calibration import calibrate
-from oncopinion.bundle.files import CHECKS, GRAPH, Bundle
+from oncopinion.bundle.checks import run_checks
+from oncopinion.bundle.files import GRAPH, Bundle
 from oncopinion.bundle.runtime import Graph, GraphOutputs
 from oncopinion.bundle.steps.encode import Encoded, Encoder
 from oncopinion.bundle.tensors import to_sparse
@@ -40,7 +41,7 @@ class Model:
         self.version = version
         self.card = bundle.card
         self.graph = Graph(bundle.files[GRAPH], settings.device, settings.inference_threads)
-        self.graph.check(bundle.files[CHECKS], settings.max_batch_size)
+        run_checks(bundle, self.graph, settings.max_batch_size)
         self._encoder = Encoder(self.card.encode)
         self._labels = {label: position for position, label in enumerate(self.card.labels)}
         self._blank = opinion_pb2.Assessment(
@@ -79,13 +80,18 @@ class Model:
         probabilities, plausible, unsupported = (array.tolist() for array in calibrated)
         for row, job in enumerate(jobs):
             assessment = job.output.assessment
-            if refusal := abstention.after_running(self.card, unsupported[row]):
+            ranked = [self.card.labels[position] for position in ranks[row][:2]]
+            if refusal := abstention.after_running(
+                self.card, job.case, ranked[0], unsupported[row]
+            ):
                 assessment.abstention.CopyFrom(refusal)
                 continue
             self._predict(job, ranks[row], probabilities[row], plausible[row], unsupported[row])
             attribution = job.output.attribution
             attribution.digest = self.version.digest
-            attribution.contrast.label = job.contrast.label or self.card.labels[ranks[row][0]]
+            attribution.contrast.label = (
+                job.contrast.label or ranked[ranked[0] == job.contrast.versus]
+            )
             attribution.contrast.versus = job.contrast.versus
             attribution.score_change = float(outputs.score_change[row])
             attribution.input_total = input_totals[row]

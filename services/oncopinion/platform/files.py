@@ -1,9 +1,11 @@
 """Files that other processes may be reading or making at the same moment."""
 
+import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -23,3 +25,22 @@ def own_secret(path: Path) -> str:
     """A random secret, made on first use."""
     create_once(path, secrets.token_urlsafe(32).encode())
     return path.read_text().strip()
+
+
+@contextmanager
+def exclusively(lock: Path) -> Iterator[None]:
+    with lock.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def present(lock: Path) -> Iterator[bool]:
+    """Marks the caller as present until it leaves or dies. True if nobody else was."""
+    with lock.open("a") as file:
+        alone = False
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            alone = True
+        fcntl.flock(file, fcntl.LOCK_SH)
+        yield alone

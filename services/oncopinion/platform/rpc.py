@@ -16,6 +16,7 @@ from oncopinion.platform.errors import (
     DeadlineExceededError,
     OncopinionError,
     TooLargeError,
+    UnavailableError,
     as_typed,
 )
 from oncopinion.platform.status import from_rpc_error, to_status
@@ -23,6 +24,7 @@ from oncopinion.platform.status import from_rpc_error, to_status
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
+_START_UP_SECONDS = 10
 MAX_REQUEST_BYTES = 128 << 20
 # Above the request limit, so that a request just past it gets our own error and not gRPC's.
 _MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES + (16 << 20)
@@ -57,10 +59,21 @@ async def invoke(
 
 
 def grpc_handlers(
-    descriptor: ServiceDescriptor, service: object, token: str, default_seconds: float
+    descriptor: ServiceDescriptor,
+    service: "asyncio.Future[object]",
+    token: str,
+    default_seconds: float,
 ) -> grpc.GenericRpcHandler:
     def handler(method: MethodDescriptor) -> "grpc.RpcMethodHandler[Any, Any]":
-        implementation = getattr(service, method.name)
+        async def implementation(request: Any) -> Any:
+            if (
+                not service.done()
+                and not (await asyncio.wait([service], timeout=_START_UP_SECONDS))[0]
+            ):
+                raise UnavailableError(
+                    f"{descriptor.name} is still starting; its log says what it waits for"
+                )
+            return await getattr(service.result(), method.name)(request)
 
         async def handle(request: Any, context: Any) -> Any:
             try:

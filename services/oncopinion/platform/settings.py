@@ -44,7 +44,9 @@ class AssaySettings(Strict):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="ONCOPINION_", extra="forbid", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="ONCOPINION_", env_ignore_empty=True, extra="forbid", frozen=True
+    )
 
     home: Path = Field(default_factory=lambda: Path.home() / ".oncopinion")
     gateway_address: str = "127.0.0.1:50051"

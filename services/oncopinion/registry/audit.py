@@ -4,16 +4,20 @@ import hashlib
 import hmac
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sql
 
-from oncopinion.registry.database import audit_log, model_versions, opinions
+from oncopinion.platform.errors import IntegrityError
+from oncopinion.platform.files import own_secret
+from oncopinion.registry.database import audit_log, key_check, model_versions, opinions
 from oncopinion.v1.opinion_pb2 import AuditReceipt
 from oncopinion.v1.registry_pb2 import AuditReport
 
-OPINION_GIVEN, OPINION_READ, MODEL_DEPLOYED = "opinion.give", "opinion.read", "model.deploy"
+OPINION_GIVEN, OPINION_READ = "opinion.give", "opinion.read"
+MODEL_DEPLOYED, MODEL_RETIRED = "model.deploy", "model.retire"
 
 _START = "0" * 64
 _HEAD = (
@@ -31,8 +35,17 @@ def _link(previous: str, sequence: int, entry: str) -> str:
 
 
 class AuditLog:
-    def __init__(self, key: bytes) -> None:
-        self._key = key
+    def __init__(self, connection: sql.Connection, key_file: Path) -> None:
+        """A log takes a new key only when it is new: under any other, it would not verify."""
+        expected = connection.scalar(sql.select(key_check.c.digest))
+        if expected and not key_file.exists():
+            raise IntegrityError(f"{key_file} is missing; restore it from a backup")
+        self._key = own_secret(key_file).encode()
+        found = self.keyed_digest(b"key check")
+        if not expected:
+            connection.execute(key_check.insert().values(digest=found))
+        elif found != expected:
+            raise IntegrityError(f"{key_file} is not this log's key; restore it from a backup")
 
     def keyed_digest(self, content: bytes) -> str:
         """Without the key, a guess at a patient or an opinion cannot be checked against the log."""
@@ -69,6 +82,8 @@ class AuditLog:
             beyond = sql.select(sql.func.min(position)).where(~position.between(1, sequence))
             if (orphan := connection.scalar(beyond)) is not None:
                 fault = f"record {orphan} is missing, but what it recorded is in `{table.name}`"
+        if not sequence:
+            fault = fault or "it is empty"
         head = AuditReceipt(sequence=sequence, hash=previous) if sequence else None
         return AuditReport(intact=fault is None, head=head, fault=fault or "")
 
@@ -82,7 +97,8 @@ class AuditLog:
         given = event["action"] == OPINION_GIVEN
         if stored != ((event["opinion"], event["content"]) if given else None):
             return f"the opinion of record {expected} was changed or removed"
-        deployed = row.digest and {"name": row.name, "version": row.version, "digest": row.digest}
-        if deployed != (event["model"] if event["action"] == MODEL_DEPLOYED else None):
+        model = {"name": row.name, "version": row.version, "digest": row.digest}
+        changed = row.digest and (MODEL_RETIRED if row.retired else MODEL_DEPLOYED, model)
+        if changed != ((event["action"], event["model"]) if "model" in event else None):
             return f"the model version of record {expected} was changed or removed"
         return None

@@ -38,12 +38,17 @@ model_versions = sql.Table(
     sql.Column("name", sql.Text, nullable=False),
     sql.Column("version", sql.Text, nullable=False),
     sql.Column("digest", sql.Text, nullable=False),
+    sql.Column("retired", sql.Boolean, nullable=False),
 )
+
+# One row, which tells whether `audit.key` is the key that this log was written with.
+key_check = sql.Table("key_check", _schema, sql.Column("digest", sql.Text, nullable=False))
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         path.touch(mode=0o600)
+        self._path, self._inode = path, path.stat().st_ino
         self._engine = sql.create_engine(
             sql.URL.create("sqlite", database=str(path)),
             connect_args={"isolation_level": None, "timeout": 30},
@@ -72,6 +77,9 @@ class Database:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql(begin)
                 yield connection
+                # SQLite would go on writing to a deleted file, and lose it all at exit.
+                if not self._path.exists() or self._path.stat().st_ino != self._inode:
+                    raise UnavailableError(f"{self._path} was removed or replaced; restart")
         except IntegrityError:
             raise
         except DatabaseError as error:

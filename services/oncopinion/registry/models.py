@@ -5,11 +5,12 @@ from pathlib import Path
 
 import sqlalchemy as sql
 
-from oncopinion.bundle.files import CHECKS, GRAPH, Bundle
+from oncopinion.bundle.files import GRAPH, Bundle
 from oncopinion.platform.blobs import BlobStore
+from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
-from oncopinion.registry.audit import MODEL_DEPLOYED, AuditLog
+from oncopinion.registry.audit import MODEL_DEPLOYED, MODEL_RETIRED, AuditLog
 from oncopinion.registry.database import Database, model_versions
 from oncopinion.v1.opinion_pb2 import ModelVersion
 
@@ -23,40 +24,58 @@ class ModelStore:
         self._log = log
 
     def deployments(self) -> list[ModelVersion]:
-        """The version of each model that was deployed last."""
-        query = sql.select(*model_versions.c[1:]).order_by(model_versions.c.sequence)
+        query = sql.select(model_versions).order_by(model_versions.c.sequence)
         with self._database.reading() as connection:
-            latest = {
-                row["name"]: ModelVersion(**row) for row in connection.execute(query).mappings()
-            }
-        return [latest[name] for name in sorted(latest)]
+            latest = {row.name: row for row in connection.execute(query)}
+        return [
+            ModelVersion(name=name, version=row.version, digest=row.digest)
+            for name, row in sorted(latest.items())
+            if not row.retired
+        ]
 
     def deploy_configured(self) -> None:
-        """Deploy the shipped bundles, and in their place the site's own of the same name."""
+        """Serve the shipped bundles and the site's, which replace shipped ones of the same name."""
         with as_file(files("oncopinion_models") / "reference") as shipped:
             folders = [*sorted(shipped.glob("*/")), *self._settings.bundles]
             bundles = {(b := Bundle.read(folder)).card.name: (b, folder) for folder in folders}
-            served = {model.digest for model in self.deployments()}
+            served = self.deployments()
             for bundle, folder in bundles.values():
                 bundle.store(BlobStore(self._settings))
-                if bundle.digest not in served:
-                    self._deploy(bundle, folder)
+                if all(bundle.digest != model.digest for model in served):
+                    self._record(MODEL_DEPLOYED, self._register(bundle, folder))
+        for model in served:
+            if model.name not in bundles:
+                self._record(MODEL_RETIRED, model)
 
-    def _deploy(self, bundle: Bundle, folder: Path) -> None:
+    def require_configured(self) -> None:
+        """For a process that must not change what another is serving."""
+        served = {model.digest for model in self.deployments()}
+        for folder in self._settings.bundles:
+            if Bundle.read(folder).digest not in served:
+                raise ConfigurationError(
+                    f"{folder} cannot be deployed while another process uses this home folder"
+                )
+
+    def _register(self, bundle: Bundle, folder: Path) -> ModelVersion:
         # Loading ONNX takes time that a registry with nothing new to deploy need not spend.
+        from oncopinion.bundle.checks import run_checks
         from oncopinion.bundle.operators import refuse_unsafe_operators
         from oncopinion.bundle.runtime import Graph
 
         refuse_unsafe_operators(bundle.files[GRAPH])
         graph = Graph(bundle.files[GRAPH], "cpu", self._settings.inference_threads)
-        graph.check(bundle.files[CHECKS], self._settings.max_batch_size)
+        run_checks(bundle, graph, self._settings.max_batch_size)
         with mlflow_failures():
             version = _register_in_mlflow(self._settings, bundle, folder)
-        model = {"name": bundle.card.name, "version": version, "digest": bundle.digest}
+        return ModelVersion(name=bundle.card.name, version=version, digest=bundle.digest)
+
+    def _record(self, action: str, version: ModelVersion) -> None:
+        model = {"name": version.name, "version": version.version, "digest": version.digest}
         with self._database.writing() as connection:
-            event = {"action": MODEL_DEPLOYED, "actor": _ACTOR, "model": model}
+            event = {"action": action, "actor": _ACTOR, "model": model}
             (receipt,) = self._log.append(connection, [event])
-            connection.execute(model_versions.insert().values(sequence=receipt.sequence, **model))
+            row = {"sequence": receipt.sequence, "retired": action == MODEL_RETIRED, **model}
+            connection.execute(model_versions.insert().values(row))
 
 
 def _register_in_mlflow(settings: Settings, bundle: Bundle, folder: Path) -> str:

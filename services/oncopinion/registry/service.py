@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 
-from filelock import FileLock
-
-from oncopinion.platform.files import own_secret
+from oncopinion.platform.files import exclusively, present
 from oncopinion.platform.settings import Settings
 from oncopinion.registry.audit import AuditLog
 from oncopinion.registry.database import Database
@@ -15,27 +13,33 @@ from oncopinion.registry.opinions import OpinionStore
 from oncopinion.v1 import registry_pb2 as pb
 
 DATABASE_FILE = "registry.db"
+_START_UP_LOCK = "start-up.lock"
 
 
 class RegistryService:
     def __init__(self, settings: Settings) -> None:
-        home = settings.private_home()
+        self._home = settings.private_home()
         # Several commands may meet a new home folder at once.
-        self._start_up = FileLock(home / "registry.lock")
-        with self._start_up:
-            self._database = Database(home / DATABASE_FILE)
-            self._log = AuditLog(own_secret(home / "audit.key").encode())
+        with exclusively(self._home / _START_UP_LOCK):
+            self._database = Database(self._home / DATABASE_FILE)
+            with self._database.writing() as connection:
+                self._log = AuditLog(connection, self._home / "audit.key")
         self._opinions = OpinionStore(self._database, self._log)
         self._models = ModelStore(settings, self._database, self._log)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        try:
-            with self._start_up:
-                self._models.deploy_configured()
+        """Only a process that has the home folder to itself changes what is served."""
+        with closing(self._database), ExitStack() as presence:
+            with exclusively(self._home / _START_UP_LOCK):
+                if (
+                    presence.enter_context(present(self._home / "in-use.lock"))
+                    or not self._models.deployments()
+                ):
+                    self._models.deploy_configured()
+                else:
+                    self._models.require_configured()
             yield
-        finally:
-            self._database.close()
 
     async def ListDeployments(
         self, request: pb.ListDeploymentsRequest

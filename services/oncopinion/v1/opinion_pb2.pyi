@@ -36,6 +36,8 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     """Too few of the model's genes were tested."""
     ABSTENTION_REASON_UNFAMILIAR_TUMOR: _AbstentionReason.ValueType  # 5
     """The findings resemble tumors of types that the model cannot give."""
+    ABSTENTION_REASON_SEX_CONFLICT: _AbstentionReason.ValueType  # 6
+    """The findings point to an organ that the recorded sex does not have, as after a sample mix-up."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -49,6 +51,8 @@ ABSTENTION_REASON_INSUFFICIENT_COVERAGE: AbstentionReason.ValueType  # 4
 """Too few of the model's genes were tested."""
 ABSTENTION_REASON_UNFAMILIAR_TUMOR: AbstentionReason.ValueType  # 5
 """The findings resemble tumors of types that the model cannot give."""
+ABSTENTION_REASON_SEX_CONFLICT: AbstentionReason.ValueType  # 6
+"""The findings point to an organ that the recorded sex does not have, as after a sample mix-up."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:
@@ -464,7 +468,7 @@ class Contrast(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     VERSUS_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The class to explain. Empty means the top class."""
+    """The class to explain. Empty means the most probable class other than `versus`."""
     versus: _builtins.str
     """The class to set against it. Empty means the mean of all classes."""
     def __init__(

@@ -96,7 +96,7 @@ class Materials:
         if document not in self._assumed:
             candidates = self._unclaimed.get(document) or self._unclaimed.get(None)
             material = self._best(candidates, None) if candidates else Material()
-            if candidates:
+            if candidates and len(self._record.by_type["Specimen"]) > 1:
                 message = "taken for results that name no specimen"
                 self._record.note(pb.NOTE_KIND_ASSUMED, material.resource, message)
             self._assumed[document] = material
