@@ -123,6 +123,13 @@ def test_the_recorded_diagnosis_is_compared_and_never_used(client, code, agreeme
         ([variant("BRCA1", "Q1756fs", origin=fhir.GERMLINE)], "NO_SOMATIC_FINDING"),
         ([fhir.copy_number("MYC", fhir.GAIN, 3)], "NO_SOMATIC_FINDING"),
         ([*COLORECTAL, fhir.region(["APC", "KRAS", "TP53"])], "INSUFFICIENT_COVERAGE"),
+        (
+            [
+                fhir.copy_number("ERBB2", fhir.GAIN, 20),
+                fhir.region(["ERBB2"], (fhir.CHANGE_TYPE, "copy number")),
+            ],
+            "INSUFFICIENT_COVERAGE",
+        ),
         ([variant("EWSR1", None, (GENE, "WT1"))], "UNFAMILIAR_TUMOR"),
     ],
 )

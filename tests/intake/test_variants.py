@@ -282,3 +282,10 @@ def test_a_withdrawn_copy_withdraws_a_result_and_a_namesake_does_not():
 
     assert not fhir.read_documents(kras, kras | {"status": "entered-in-error"}).variants
     assert fhir.read_documents(kras, namesake).variants
+
+
+def test_an_unreadable_allele_fraction_costs_only_the_fraction():
+    case = read(variant("KRAS", "G12D", (fhir.VAF, {"value": "n/a"})))
+
+    assert (case.variants[0].protein_change, case.variants[0].HasField("vaf")) == ("G12D", False)
+    assert "allele fraction" in case.notes[0].message

@@ -3,8 +3,10 @@
 import numpy as np
 
 from oncopinion.bundle.card import Card
+from oncopinion.bundle.steps.coverage import SMALL_VARIANTS
 from oncopinion.bundle.steps.encode import Encoded
 from oncopinion.inference.comparison import diagnoses_of_the_test
+from oncopinion.knowledge.regions import covers_small_variants
 from oncopinion.v1 import case_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
@@ -41,12 +43,17 @@ def before_running(card: Card, case: case_pb2.Case, encoded: Encoded) -> pb.Abst
             f"small variant, fusion, amplification or deep deletion in one of its "
             f"{len(card.encode.genes)} genes.",
         )
-    tested = np.count_nonzero(encoded.tested.any(axis=0))
-    if encoded.coverage_stated and tested < card.abstention.min_genes_tested:
+    tested = np.count_nonzero(encoded.tested[SMALL_VARIANTS])
+    sequenced = any(map(covers_small_variants, case.studied)) or any(
+        variant.kind == case_pb2.VARIANT_KIND_SMALL_VARIANT for variant in case.variants
+    )
+    known = encoded.coverage_stated or (case.studied and not sequenced)
+    if known and tested < card.abstention.min_genes_tested:
         return pb.Abstention(
             reason=pb.ABSTENTION_REASON_INSUFFICIENT_COVERAGE,
-            message=f"Only {tested} of the model's {len(card.encode.genes)} genes were tested, and "
-            f"it needs {card.abstention.min_genes_tested}. A broader panel would lift this.",
+            message=f"Only {tested} of the model's {len(card.encode.genes)} genes were "
+            f"sequenced, and it needs {card.abstention.min_genes_tested}. "
+            "A broader panel would lift this.",
         )
     return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from oncopinion.knowledge.genes import gene_names
+from oncopinion.knowledge.regions import states_coverage
 from oncopinion.platform.errors import ConfigurationError, UnknownAssayError
 from oncopinion.platform.settings import AssaySettings
 from oncopinion.v1 import case_pb2 as pb
@@ -36,7 +37,7 @@ class Assays:
     def apply(self, case: pb.Case, requested: pb.Assay, order_codes: Sequence[str]) -> None:
         """The documents' own regions win over the request's assay, and that over the order's."""
         regions = self._requested(case, requested)
-        if any(not region.partial for region in case.studied):
+        if states_coverage(case):
             if regions:
                 message = "the request's assay: the documents say what was tested"
                 case.notes.add(kind=pb.NOTE_KIND_LEFT_OUT, message=message)

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,21 @@ class GeneNames:
 @cache
 def gene_names() -> GeneNames:
     return GeneNames(load_compiled("hgnc"))
+
+
+def split_gene_names(text: str) -> list[str]:
+    """A list, a pair or a family: `CDKN2A/B`. A hyphen divides `EML4-ALK`, but not `NKX2-1`."""
+    known = gene_names().by_name
+    if known(text):
+        return [text]
+    if family := re.fullmatch(r"(\w{2,12}?)((?:\d+|[A-Z])(?:/(?:\d+|[A-Z]))+)", text):
+        return [family[1] + member for member in family[2].split("/")]
+    names = re.split("::|--|[,;/]", text)
+    for hyphen in re.finditer("-", text[:40]) if len(names) == 1 else ():
+        halves = [text[: hyphen.start()], text[hyphen.end() :]]
+        if all(map(known, halves)):
+            return halves
+    return names
 
 
 def compile_hgnc(table: Path) -> dict[str, dict[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from oncopinion.knowledge.regions import states_coverage
 from oncopinion.v1 import case_pb2 as pb
 
 CHANGE_TYPES = (pb.CHANGE_TYPE_SMALL_VARIANT, pb.CHANGE_TYPE_COPY_NUMBER, pb.CHANGE_TYPE_FUSION)
@@ -22,7 +23,7 @@ def tested_genes(case: pb.Case, genes: Mapping[str, int]) -> NDArray[np.bool_]:
     """A [change types, genes] mask: true where no finding means that the gene is normal."""
     outside = len(genes)
     tested = np.zeros((len(CHANGE_TYPES), outside + 1), dtype=np.bool_)
-    for region in case.studied:
+    for region in case.studied if states_coverage(case) else ():
         if region.partial:
             continue
         called = np.full(outside + 1, region.exome)

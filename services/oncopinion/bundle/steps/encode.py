@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oncopinion.bundle.steps.coverage import CHANGE_TYPES, COPY_NUMBER, SMALL_VARIANTS, tested_genes
 from oncopinion.bundle.steps.features import extract_features
 from oncopinion.bundle.steps.findings import HIGH_LEVEL, Findings, select_findings
+from oncopinion.knowledge.regions import states_coverage
 from oncopinion.platform.settings import Strict
 from oncopinion.v1 import case_pb2 as pb
 
@@ -52,7 +53,7 @@ class Encoder:
         features = extract_features(findings.counted, case.patient.sex, self.hotspots)
         known = [name for name in features if name in self._rows]
         tested = tested_genes(case, self.genes)
-        stated = any(not region.partial for region in case.studied)
+        stated = states_coverage(case)
         return Encoded(
             rows=[self._rows[name] for name in known],
             values=[features[name] for name in known],

@@ -1,10 +1,9 @@
 """Genes in CodeableConcepts. Codes are trusted over displays, which are often wrong."""
 
-import re
 from functools import lru_cache
 
 from oncopinion.intake.fhir.elements import Json
-from oncopinion.knowledge.genes import gene_names
+from oncopinion.knowledge.genes import gene_names, split_gene_names
 
 
 def read_genes(element: Json) -> tuple[list[str], list[str]]:
@@ -14,6 +13,8 @@ def read_genes(element: Json) -> tuple[list[str], list[str]]:
     for coding in concept.get("coding") or ():
         if gene := _by_code(coding.get("system"), coding.get("code")):
             found.append(gene)
+        elif "::" in (code := str(coding.get("code"))):
+            displays.append(code)
         else:
             displays.append(coding.get("display") or str(coding.get("code", "")))
     if found and not displays:
@@ -23,21 +24,6 @@ def read_genes(element: Json) -> tuple[list[str], list[str]]:
     names = [name for display in displays for name in split_gene_names(display)]
     found += filter(None, map(gene_names().by_name, names))
     return found, [] if found else names
-
-
-def split_gene_names(text: str) -> list[str]:
-    """A list, a pair or a family: `CDKN2A/B`. A hyphen divides `EML4-ALK`, but not `NKX2-1`."""
-    known = gene_names().by_name
-    if known(text):
-        return [text]
-    if family := re.fullmatch(r"(\w{2,12}?)((?:\d+|[A-Z])(?:/(?:\d+|[A-Z]))+)", text):
-        return [family[1] + member for member in family[2].split("/")]
-    names = re.split("::|--|[,;/]", text)
-    for hyphen in re.finditer("-", text[:40]) if len(names) == 1 else ():
-        halves = [text[: hyphen.start()], text[hyphen.end() :]]
-        if all(map(known, halves)):
-            return halves
-    return names
 
 
 @lru_cache(maxsize=65536)
