@@ -3,7 +3,7 @@
 import orjson
 
 from oncopinion.intake.assays import Assays
-from oncopinion.intake.service import read_case
+from oncopinion.intake.reader import read_case
 from oncopinion.v1.intake_pb2 import Submission
 
 LOINC = "http://loinc.org"

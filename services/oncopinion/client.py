@@ -87,7 +87,7 @@ class Client:
         return self._call(self._gateway.Ask, request).result().opinion
 
     def ask_each(
-        self, cases: Iterable[Source], *, model: str = "", assay: AssayLike = None
+        self, cases: Iterable[Source | list[bytes]], *, model: str = "", assay: AssayLike = None
     ) -> Iterator[Opinion | OncopinionError]:
         """An opinion or an error for each case, in order, with many calls under way at once."""
         common = pb.AskRequest(model=model, assay=as_assay(assay))
@@ -95,7 +95,9 @@ class Client:
         size = 0
         for case in cases:
             try:
-                request = pb.AskRequest(documents=read_documents([case]))
+                request = pb.AskRequest(
+                    documents=read_documents(case if isinstance(case, list) else [case])
+                )
                 request.MergeFrom(common)
                 pending.append((self._call(self._gateway.Ask, request), request.ByteSize()))
             except InputError as error:

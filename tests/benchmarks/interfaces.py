@@ -31,6 +31,18 @@ def synthetic_reports(count, variants, *, with_panel):
     ]
 
 
+def synthetic_lists(count, variants):
+    draw, genes = random.Random(0), list(Bundle.read(SHIPPED).card.encode.genes)
+
+    def row():
+        return f"{draw.choice(genes)},R{draw.randint(2, 900)}H,{draw.uniform(0.05, 0.4)}\n"
+
+    return [
+        f"Gene,Variant,VAF\n{''.join(row() for _ in range(variants))}".encode()
+        for _ in range(count)
+    ]
+
+
 def _per_second(count, work):
     start = time.perf_counter()
     work()
@@ -55,6 +67,7 @@ def time_interfaces():
         "7 variants": synthetic_reports(2000, 7, with_panel=False),
         "7 variants, 410 genes listed": synthetic_reports(2000, 7, with_panel=True),
         "5,000 variants": synthetic_reports(20, 5000, with_panel=False),
+        "7 variants as CSV": synthetic_lists(2000, 7),
     }
     with TemporaryDirectory() as folder:
         home, cases = Path(folder, "home"), Path(folder, "cases")

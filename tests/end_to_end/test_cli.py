@@ -7,7 +7,7 @@ import pytest
 
 from oncopinion.cli.options import read_assay
 from tests import fhir
-from tests.conftest import EXAMPLE, environment, run_cli
+from tests.conftest import EXAMPLE, SHARED, environment, run_cli
 
 
 def test_ask_prints_the_answer_its_reasons_and_its_limits(server):
@@ -120,3 +120,39 @@ def test_a_gene_list_as_people_save_it(tmp_path, text):
     case = fhir.read(assay=read_assay(str(tmp_path / "panel.txt")))
 
     assert case.studied[0].genes == ["KRAS", "TP53"]
+
+
+def batch_lines(server, cohort, out):
+    run_cli(server.home, "batch", cohort, "--out", out).check_returncode()
+    return {line["name"]: line["opinion"] for line in map(json.loads, out.read_text().splitlines())}
+
+
+def test_batch_splits_a_cohorts_list_by_sample(server, tmp_path):
+    (tmp_path / "all.csv").write_text("Sample,Gene,Variant\nA,KRAS,G12D\nB,IDH1,R132H\nA,APC,R876*")
+
+    opinions = batch_lines(server, tmp_path / "all.csv", tmp_path / "out.jsonl")
+
+    genes = {name: [v["gene"] for v in o["case"]["variants"]] for name, o in opinions.items()}
+    assert genes == {"A": ["KRAS", "APC"], "B": ["IDH1"]}
+
+
+@pytest.mark.shared
+def test_batch_reads_a_cbioportal_study(server, tmp_path):
+    study = SHARED / "omics" / "lab_files" / "cbioportal" / "urcc_mskcc_2016"
+
+    opinions = batch_lines(server, study, tmp_path / "out.jsonl")
+
+    first = opinions["T01"]["case"]
+    assert len(opinions) == 62
+    assert (first["patient"]["sex"], first["variants"][0]["protein_change"]) == (
+        "SEX_FEMALE",
+        "Q343*",
+    )
+    assert first["diagnoses"][0]["cancer_types"] == ["Renal Cell Cancer"]
+    assert len(first["studied"]) == 2
+    for opinion in opinions.values():
+        unused = {
+            finding["variant_index"] for finding in opinion["assessments"][0]["unused_findings"]
+        }
+        levels = [variant["copy_number_level"] for variant in opinion["case"]["variants"]]
+        assert {n for n, level in enumerate(levels) if level.endswith(("_GAIN", "_LOSS"))} <= unused

@@ -26,7 +26,8 @@ def paragraph(text: str, style: str = "") -> RenderableType:
 
 def patient_line(case: pb.Case) -> str:
     patient, specimen = case.patient, case.specimen
-    name = patient.id or next(iter(patient.identifiers), "not identified")
+    unnamed = f"of sample {specimen.id}" if specimen.id else "not identified"
+    name = patient.id or next(iter(patient.identifiers), unnamed)
     sex = words(pb.Sex.Name(patient.sex), "SEX") if patient.sex else "sex not stated"
     material = specimen.description or "type not stated"
     site = f" ({specimen.body_site})" if specimen.body_site else ""
@@ -41,7 +42,9 @@ def findings(
         yield paragraph("None reported.")
         return
     listing = table("Result", "Origin", "VAF", "Remarks", right=(2,))
-    for position, variant in enumerate(case.variants[:limit]):
+    # In a long list, what counted comes first.
+    ordered = sorted(enumerate(case.variants), key=lambda pair: pair[0] in unused)
+    for position, variant in ordered[:limit]:
         remarks = _remarks(variant)
         if position in unused:
             remarks.append(f"not counted: {unused[position]}")
@@ -56,8 +59,12 @@ def findings(
             style="" if counts else "dim",
         )
     yield listing
-    if limit and len(case.variants) > limit:
-        yield paragraph(f"{len(case.variants) - limit} more; `oncopinion inspect` lists them all.")
+    yield from _more(len(case.variants), limit)
+
+
+def _more(count: int, limit: int | None) -> Iterator[RenderableType]:
+    if limit and count > limit:
+        yield paragraph(f"{count - limit} more; `oncopinion inspect` lists them all.")
 
 
 def _remarks(variant: pb.Variant) -> list[str]:
@@ -84,16 +91,17 @@ def diagnoses(case: pb.Case) -> Iterator[RenderableType]:
         yield paragraph("None recorded.")
 
 
-def notes(case: pb.Case) -> Iterator[RenderableType]:
+def notes(case: pb.Case, limit: int | None = None) -> Iterator[RenderableType]:
     if case.notes:
         yield heading("Notes on the documents")
         listing = table("", "")
-        for note in case.notes:
+        for note in case.notes[:limit]:
             source = f"{note.source}: " if note.source else ""
             listing.add_row(
                 words(pb.NoteKind.Name(note.kind), "NOTE_KIND"), plain(source + note.message)
             )
         yield listing
+        yield from _more(len(case.notes), limit)
 
 
 def _tested(case: pb.Case) -> Iterator[RenderableType]:

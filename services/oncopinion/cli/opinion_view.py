@@ -34,7 +34,10 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
             ]
         parts += _limits(assessment)
     unused = {f.variant_index: f.reason for a in opinion.assessments for f in a.unused_findings}
-    parts += [*case_view.findings(opinion.case, unused, _FINDINGS), *case_view.notes(opinion.case)]
+    parts += [
+        *case_view.findings(opinion.case, unused, _FINDINGS),
+        *case_view.notes(opinion.case, _FINDINGS),
+    ]
     return Group(*parts, *_provenance(opinion))
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -55,7 +56,7 @@ def inspect(
     else:
         from oncopinion.client import read_documents
         from oncopinion.intake.assays import Assays
-        from oncopinion.intake.service import read_case
+        from oncopinion.intake.reader import read_case
         from oncopinion.platform.settings import load_settings
 
         submission = Submission(documents=read_documents(paths), assay=options.read_assay(assay))
@@ -64,30 +65,34 @@ def inspect(
 
 
 def batch(
-    folder: Annotated[
-        Path, typer.Argument(exists=True, file_okay=False, help="Each child is one patient.")
+    cohort: Annotated[
+        Path,
+        typer.Argument(
+            exists=True,
+            help="A folder with a child for each patient, a cBioPortal study, or a cohort's MAF.",
+        ),
     ],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The JSON Lines file to write.")],
     model: options.Model = "",
     assay: options.AssayName = None,
     server: options.Server = None,
 ) -> None:
-    """Give an opinion on each file or folder in FOLDER."""
+    """Give an opinion on each patient of a cohort."""
     target = out.resolve()
-    cases = sorted(p for p in folder.resolve().iterdir() if p.name[0] != "." and p != target)
+    if target == cohort.resolve():
+        raise InputError("--out names the input")
+    cases = _cases(cohort.resolve(), target)
     if not cases:
-        raise InputError(f"{folder} holds no cases")
+        raise InputError(f"{cohort} holds no cases")
     counts: Counter[str] = Counter()
     # An earlier file of that name is replaced only by a finished one.
     partial = target.with_name(f".{target.name}.partial")
     with options.connect(server) as client, partial.open("wb") as lines:
         partial.chmod(0o600)
-        results = client.ask_each(cases, model=model, assay=options.read_assay(assay))
+        results = client.ask_each(cases.values(), model=model, assay=options.read_assay(assay))
         progress = track(results, "Cases", total=len(cases), console=errors)
-        for result, case in zip(progress, cases, strict=True):
-            line: dict[str, object] = {
-                "name": os.fsencode(case.name).decode(errors="backslashreplace")
-            }
+        for result, name in zip(progress, cases, strict=True):
+            line: dict[str, object] = {"name": name}
             if isinstance(result, OncopinionError):
                 if result.reason in _FAULTS_OF_THE_RUN:
                     raise result
@@ -101,6 +106,17 @@ def batch(
     partial.replace(target)
     summary = ", ".join(f"{counts[kind]} {kind}" for kind in ("answered", "abstained", "failed"))
     errors.print(plain(f"{summary}; written to {out}"), soft_wrap=True)
+
+
+def _cases(cohort: Path, target: Path) -> Mapping[str, Path | list[bytes]]:
+    from oncopinion.intake.lab.cohorts import STUDY_MARK, split_study, split_variant_list
+
+    if cohort.is_file():
+        return split_variant_list(cohort)
+    if (cohort / STUDY_MARK).exists():
+        return split_study(cohort)
+    children = sorted(p for p in cohort.iterdir() if p.name[0] != "." and p != target)
+    return {os.fsencode(child.name).decode(errors="backslashreplace"): child for child in children}
 
 
 # Every other case would fail in the same way.

@@ -40,6 +40,11 @@ class Vocabulary(Generic[T]):
         return next(ranks, len(self._meanings))
 
 
+SEXES = {
+    **dict.fromkeys(("female", "f", "248152002"), pb.SEX_FEMALE),
+    **dict.fromkeys(("male", "m", "248153007"), pb.SEX_MALE),
+}
+
 STATUS = Vocabulary(
     (pb.VARIANT_STATUS_NO_CALL, "LA18198-4", r"no call|not (tested|performed|done)|fail"),
     (
@@ -50,7 +55,7 @@ STATUS = Vocabulary(
     (
         pb.VARIANT_STATUS_ABSENT,
         "LA9634-2 LA6577-6 LA11883-8 260385009 260415000 2667000",
-        r"absent|negative|\bno(t|ne)?\b|undetect|wild.?type",
+        r"absent|negative|\bno(t|ne)?\b|undetect|wild.?type|^(wt|nd|neg|n|false|0)$",
     ),
     (
         pb.VARIANT_STATUS_PRESENT,
@@ -83,7 +88,7 @@ CONSEQUENCE = Vocabulary(
     (
         pb.CONSEQUENCE_SPLICE_SITE,
         "SO:0001574 SO:0001575 SO:0001629",
-        r"splice (site|acceptor|donor(?! (5th|region)))|skipping|^splic(e|ing)$",
+        r"splice (site|acceptor|donor(?! (5th|region)))|skipping|^splic(e|ing)( region)?$",
     ),
     (pb.CONSEQUENCE_START_LOST, "SO:0002012 SO:0001582 LA6695-6", r"start (lost|site)"),
     (pb.CONSEQUENCE_STOP_LOST, "SO:0001578 LA6701-2", r"stop lost|nonstop"),
@@ -102,12 +107,14 @@ CONSEQUENCE = Vocabulary(
     (
         pb.CONSEQUENCE_NON_CODING,
         "SO:0001627 SO:0001623 SO:0001624 SO:0001632 SO:0001628",
-        r"intron|UTR\b|downstream|intergenic|3'flank",
+        r"intron|UTR\b|downstream|intergenic|3'flank|^IGR$|^(linc)?RNA$|non.coding",
     ),
 )
 
 NEGATION = re.compile(
-    r"wild.?type|\b(not?|non)\W+(\w+ )?(amplif|detected|mutat|fusion|rearr)", re.I
+    r"wild.?type|(?<!dominant.)negative|\bfailed|^(wt|nd|neg)$|"
+    r"\b(not?|non|none)\W+(\w+ )?(amplif|detected|mutat|fusion|rearr|tested|loss|gain|delet|found)",
+    re.IGNORECASE,
 )
 
 # `deletion` and `duplication` name one base and a whole gene alike.

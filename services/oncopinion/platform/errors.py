@@ -30,7 +30,7 @@ class EmptyDocumentError(InputError, reason="EMPTY_DOCUMENT"):
 
 
 class MalformedDocumentError(InputError, reason="MALFORMED_DOCUMENT"):
-    """A document is not valid JSON."""
+    """A document breaks the rules of its own format."""
 
 
 class UnsupportedDocumentError(InputError, reason="UNSUPPORTED_DOCUMENT"):

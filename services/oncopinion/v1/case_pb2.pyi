@@ -672,7 +672,9 @@ class Document(_message.Message):
 
     CONTENT_FIELD_NUMBER: _builtins.int
     content: _builtins.bytes
-    """The bytes of a FHIR R4 JSON Bundle or resource. Base64 in JSON."""
+    """FHIR R4 JSON or NDJSON, a VCF, or a table as text or xlsx; gzipped or not. The format is told
+    from the content. Base64 in JSON.
+    """
     def __init__(
         self,
         *,

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from oncopinion.intake.conflicts import settle_variants
 from oncopinion.intake.fhir.diagnoses import read_diagnoses
-from oncopinion.intake.fhir.elements import codings
+from oncopinion.intake.fhir.elements import SHAPE_ERRORS, codings
 from oncopinion.intake.fhir.patient import read_patient
 from oncopinion.intake.fhir.record import Record, Resource
 from oncopinion.intake.fhir.regions import read_region, region_resources
 from oncopinion.intake.fhir.reports import Reports, is_withdrawn
 from oncopinion.intake.fhir.sampling import Result, choose_sampling
-from oncopinion.intake.fhir.specimens import Materials
+from oncopinion.intake.fhir.specimens import Material, Materials
 from oncopinion.intake.fhir.variants import IMPLICATIONS, VARIANT, read_variants
+from oncopinion.intake.formats import Source
+from oncopinion.platform.errors import MalformedDocumentError
 from oncopinion.v1 import case_pb2 as pb
 
 
@@ -23,12 +25,14 @@ class Reading(NamedTuple):
     lost_result: bool
 
 
-def read_fhir(documents: Sequence[pb.Document]) -> Reading:
-    record = Record(documents)
+def read_fhir(sources: Sequence[Source]) -> Reading:
+    record = Record(sources)
     patient = read_patient(record)
     reports = Reports(record)
-    results = _read_results(record, reports)
-    material, kept = choose_sampling(record, results)
+    materials = Materials(record, reports)
+    results = _read_results(record, reports, materials)
+    # With no results here, the specimen is that of a laboratory's file sent alongside.
+    material, kept = choose_sampling(record, results) if results else (_lone(materials), [])
     germline = [v for r in results for v in r.variants if v.origin == pb.VARIANT_ORIGIN_GERMLINE]
     somatic = [v for r in kept for v in r.variants if v.origin != pb.VARIANT_ORIGIN_GERMLINE]
     requests = dict.fromkeys(source for r in kept for source in reports.around(r.resource))
@@ -49,9 +53,14 @@ def read_fhir(documents: Sequence[pb.Document]) -> Reading:
     return Reading(case, order_codes, record.lost_observation)
 
 
-def _read_results(record: Record, reports: Reports) -> list[Result]:
-    materials = Materials(record, reports)
+def _lone(materials: Materials) -> Material:
+    try:
+        return materials.assumed(0)
+    except SHAPE_ERRORS:
+        raise MalformedDocumentError("a Specimen is not valid FHIR R4") from None
 
+
+def _read_results(record: Record, reports: Reports, materials: Materials) -> list[Result]:
     def placed(resource: Resource) -> Result:
         report = reports.report_of(resource)
         return Result(resource, report, materials.of(resource), reports.date_of(resource))

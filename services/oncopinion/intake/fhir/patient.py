@@ -10,6 +10,7 @@ from oncopinion.intake.fhir.elements import (
     identifier_key,
 )
 from oncopinion.intake.fhir.record import Record, Resource, relative_url
+from oncopinion.intake.vocabulary import SEXES
 from oncopinion.platform.errors import (
     MalformedDocumentError,
     MultiplePatientsError,
@@ -19,10 +20,6 @@ from oncopinion.v1 import case_pb2 as pb
 
 _CLINICAL = ("Observation", "DiagnosticReport", "Condition", "Specimen", "Procedure")
 _WEAK_FACTS = ("given name", "server")
-_SEXES = {
-    **dict.fromkeys(("female", "f", "248152002"), pb.SEX_FEMALE),
-    **dict.fromkeys(("male", "m", "248153007"), pb.SEX_MALE),
-}
 
 
 @dataclass
@@ -89,7 +86,7 @@ def _identity(resource: Resource) -> _Identity:
         identity.facts["birth year"] = {born[:4]}
         if len(born) >= len("2000-01-01"):
             identity.facts["birth date"] = {born[:10]}
-    if (gender := str(patient.get("gender")).lower()) in _SEXES:
+    if (gender := str(patient.get("gender")).lower()) in SEXES:
         identity.facts["gender"] = {gender}
     if families := {n["family"].lower() for n in as_list(patient.get("name")) if n.get("family")}:
         identity.facts["family name"] = families
@@ -124,7 +121,7 @@ def _sex(record: Record, patients: list[Resource]) -> pb.Sex.ValueType:
         for code in (extension.get("valueCode"), *codes(extension.get("valueCodeableConcept")))
     ]
     for recorded in (at_birth, [patient.body.get("gender") for patient in patients]):
-        sexes = {_SEXES[code.lower()] for code in recorded if code and code.lower() in _SEXES}
+        sexes = {SEXES[code.lower()] for code in recorded if code and code.lower() in SEXES}
         if len(sexes) == 1:
             return sexes.pop()
         if sexes:

@@ -1,5 +1,6 @@
 """The resources of a submission, with references between them resolved."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +9,8 @@ from dataclasses import dataclass, field
 import orjson
 
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS, Json, as_list, codes, identifier_key
+from oncopinion.intake.formats import Source
 from oncopinion.platform.errors import (
-    EmptyDocumentError,
     MalformedDocumentError,
     TooLargeError,
     UnsupportedDocumentError,
@@ -17,7 +18,7 @@ from oncopinion.platform.errors import (
 from oncopinion.v1 import case_pb2 as pb
 
 MAX_RESOURCES = 500_000
-_NOT_JSON = {b"<": "XML", b"##fileformat=VCF": "VCF", b"%PDF": "a PDF", b"PK": "a zip archive"}
+_NDJSON = re.compile(rb"\s*+\{[^\n]*\}[ \r]*+\n\s*+\{")
 
 
 @dataclass(slots=True, eq=False)
@@ -35,9 +36,7 @@ class Resource:
 
 
 class Record:
-    def __init__(self, documents: Sequence[pb.Document]) -> None:
-        if not documents:
-            raise EmptyDocumentError("no document was sent")
+    def __init__(self, sources: Sequence[Source]) -> None:
         self.notes: list[pb.Note] = []
         self.lost_observation = False
         self.by_type: defaultdict[str, list[Resource]] = defaultdict(list)
@@ -45,8 +44,8 @@ class Record:
         self._by_url: defaultdict[str, list[Resource]] = defaultdict(list)
         self._by_identifier: dict[str, dict[str, Resource]] = {}
         self._count = 0
-        for position, document in enumerate(documents, start=1):
-            self._add(_parse(document.content, position), position)
+        for source in sources:
+            self._add(_parse(source), source.position)
 
     def observations(self, *wanted: str) -> list[Resource]:
         return list(dict.fromkeys(r for code in wanted for r in self._observations.get(code, ())))
@@ -100,8 +99,10 @@ class Record:
             }
         return self._by_identifier[target]
 
-    def _add(self, root: Json, document: int) -> None:
-        pending: list[tuple[Json, str | None, Resource | None]] = [(root, None, None)]
+    def _add(self, roots: list[Json], document: int) -> None:
+        pending: list[tuple[Json, str | None, Resource | None]] = [
+            (root, None, None) for root in roots
+        ]
         # The list grows as Bundles are opened, so nesting costs no recursion.
         for body, url, container in pending:
             kind = body.get("resourceType") if isinstance(body, dict) else None
@@ -155,24 +156,23 @@ def _inner_resources(resource: Resource) -> list[tuple[Json, str | None, Resourc
     return [(e["resource"], e.get("fullUrl"), None) for e in entries if "resource" in e]
 
 
-def _parse(content: bytes, position: int) -> Json:
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    if not content or content.isspace():
-        raise EmptyDocumentError(f"document {position} is empty")
+def _parse(source: Source) -> list[Json]:
+    """One resource, or NDJSON with one on each line."""
+    line = 0
     try:
-        root = orjson.loads(content)
+        if _NDJSON.match(source.content):
+            roots: list[Json] = []
+            for line, text in enumerate(source.content.splitlines()):  # noqa: B007
+                roots += [orjson.loads(text)] if text.strip() else ()
+        else:
+            roots = [orjson.loads(source.content)]
     except orjson.JSONDecodeError as error:
-        for start, name in _NOT_JSON.items():
-            if content.lstrip().startswith(start):
-                raise UnsupportedDocumentError(
-                    f"document {position} is {name}; send FHIR R4 JSON"
-                ) from None
         raise MalformedDocumentError(
-            f"document {position} is not valid UTF-8 JSON: {error.msg} at line {error.lineno}, "
+            f"{source.name} is not valid UTF-8 JSON: {error.msg} at line {line + error.lineno}, "
             f"column {error.colno}"
         ) from None
-    if not isinstance(root, dict) or not isinstance(root.get("resourceType"), str):
+    if not isinstance(roots[0], dict) or not isinstance(roots[0].get("resourceType"), str):
         raise UnsupportedDocumentError(
-            f"document {position} is JSON but not FHIR: it has no resourceType"
+            f"{source.name} is JSON but not FHIR: it has no resourceType"
         )
-    return root
+    return roots

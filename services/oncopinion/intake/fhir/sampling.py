@@ -30,8 +30,6 @@ class Result(NamedTuple):
 
 def choose_sampling(record: Record, results: Sequence[Result]) -> tuple[Material, list[Result]]:
     """Of the samplings that have findings: tumor before anything else, then the latest."""
-    if not results:
-        return Material(), []
     counts = Counter(result.material for result in results)
     lead = max(
         results,

@@ -73,7 +73,7 @@ class Materials:
         material = next(filter(None, map(self._named, context)), None)
         if material and material.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
             return material
-        material = material or self._assume(result.document)
+        material = material or self.assumed(result.document)
         for source in context:
             test = words(source.body.get("method" if source is result else "code"))
             kind = vocabulary.SPECIMEN.find(test)
@@ -92,7 +92,7 @@ class Materials:
             self._named_by[source] = self._best(found, source) if found else None
         return self._named_by[source]
 
-    def _assume(self, document: int) -> Material:
+    def assumed(self, document: int) -> Material:
         if document not in self._assumed:
             candidates = self._unclaimed.get(document) or self._unclaimed.get(None)
             material = self._best(candidates, None) if candidates else Material()

@@ -1,0 +1,91 @@
+"""Which kind of table a document is, and the sample that it describes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from oncopinion.intake.formats import Source
+from oncopinion.intake.lab.context import SEVERAL, read_context
+from oncopinion.intake.lab.copy_number_table import CALLS, read_copy_number, sample_columns
+from oncopinion.intake.lab.sample import Sample
+from oncopinion.intake.lab.table import Table, column_key, read_tables
+from oncopinion.intake.lab.variant_list import CHANGE, COPIES, GENE, read_variant_list
+from oncopinion.knowledge.genes import gene_names
+from oncopinion.platform.errors import MultiplePatientsError, UnsupportedDocumentError
+
+_GENE_KEYS = set(GENE.split())
+_FINDING_KEYS = set(f"{CHANGE} {COPIES} {CALLS}".split())
+_REFUSALS = (
+    (
+        "tpm fpkm rpkm numreads expression readcount counts",
+        "is gene expression, which no model reads",
+    ),
+    (
+        "segmentmean segmean nmajor numprobes nummark widepeaklimits",
+        "is copy number by segment or region; first make it gene-level, for example with GISTIC2",
+    ),
+    ("log2 log2ratio foldchange", "has copy-number ratios; give counts or calls from -2 to 2"),
+    (
+        GENE,
+        "lists genes, but no column says how they changed; title one `variant` or `copy number`",
+    ),
+)
+_KIND_OF_SHEET = re.compile(
+    r"sheet|somatic|germline|variant|mutation|snv|indel|cn[va]|copy|fusion|negative|detected|vus",
+    re.IGNORECASE,
+)
+
+
+def is_header(keys: Sequence[str]) -> bool:
+    has_findings = not _FINDING_KEYS.isdisjoint(keys) or "hugosymbol" in keys
+    return has_findings and not _GENE_KEYS.isdisjoint(keys)
+
+
+def read_table_samples(source: Source) -> list[Sample]:
+    tables = read_tables(source, is_header)
+    if not tables:
+        raise UnsupportedDocumentError(f"{source.name} {_why_not_read(source)}")
+    if sum(not _KIND_OF_SHEET.search(table.sheet) for table in tables) > 1:
+        raise MultiplePatientsError(
+            f"{source.name} has several sheets of findings, which may be of different patients; "
+            "name each for its kind of finding, or send one"
+        )
+    return [_read(section) for table in tables for section in sections(table)]
+
+
+def sections(table: Table) -> list[Table]:
+    """A report may go on under a new heading, such as `Germline findings`, or a new header."""
+    lone = [cells[0] for row in table.preamble if len(cells := [*filter(None, row)]) == 1]
+    found = [replace(table, rows=[], heading=" ".join([table.sheet, *lone[-1:]]))]
+    for line, row in table.rows:
+        filled = [*filter(None, row)]
+        if len(filled) == 1 and not gene_names().by_name(filled[0]):
+            found.append(replace(found[-1], rows=[], heading=f"{table.sheet} {filled[0]}"))
+        elif column_key(filled[0]) in _GENE_KEYS and is_header([*map(column_key, row)]):
+            found.append(replace(found[-1], titles=row, rows=[]))
+        elif column_key(filled[0]) != "total":
+            found[-1].rows.append((line, row))
+    return [section for section in found if section.rows] or found[:1]
+
+
+def _why_not_read(source: Source) -> str:
+    for keys, reason in _REFUSALS:
+        if read_tables(source, set(keys.split()).intersection):
+            return reason
+    return "is not FHIR JSON, a VCF, or a table with a gene column and a change"
+
+
+def _read(table: Table) -> Sample:
+    sample = read_context(table)
+    if table.columns(CHANGE):
+        read_variant_list(table, sample)
+    elif (column := table.column(f"{COPIES} {CALLS}")) is not None:
+        read_copy_number(table, sample, column)
+    elif "entrezgeneid" in table.keys and (columns := sample_columns(table)):
+        read_copy_number(table, sample, columns[0])
+        if len(columns) > 1:
+            raise MultiplePatientsError(f"{table.source.name} {SEVERAL}")
+        sample.name = table.titles[columns[0]]
+    else:
+        raise UnsupportedDocumentError(f"{table.source.name} {_why_not_read(table.source)}")
+    return sample.finished()
