@@ -15,6 +15,7 @@ from oncopinion.platform.errors import (
 )
 
 MAX_UNPACKED_BYTES = 256 << 20
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIRST_CHARACTER = re.compile(rb"\S")
 _NOT_READ = {
@@ -45,10 +46,14 @@ def identify(contents: Sequence[bytes]) -> list[Source]:
         raise EmptyDocumentError("no document was sent")
     sources, room = [], MAX_UNPACKED_BYTES
     for position, packed in enumerate(contents, start=1):
-        content = _unpacked(packed, position, room) if packed.startswith(b"\x1f\x8b") else packed
+        content = _unpacked(packed, position, room) if packed.startswith(_GZIP) else packed
         room -= len(content)
         sources.append(_identified(content.removeprefix(_BYTE_ORDER_MARK), position))
     return sources
+
+
+def is_packed(content: bytes) -> bool:
+    return content.startswith((_GZIP, _ZIP))
 
 
 def check_unpacked_size(size: int, room: int = MAX_UNPACKED_BYTES) -> None:
@@ -74,7 +79,7 @@ def _identified(content: bytes, position: int) -> Source:
         return Source(position, "json", content)
     if start.lower().startswith(b"##fileformat=vcf"):
         return Source(position, "vcf", content)
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(_ZIP):
         return Source(position, "xlsx", content)
     for mark, name in _NOT_READ.items():
         if start.startswith(mark):

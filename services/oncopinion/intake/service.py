@@ -3,6 +3,7 @@
 import asyncio
 
 from oncopinion.intake.assays import Assays
+from oncopinion.intake.formats import is_packed
 from oncopinion.intake.reader import read_case
 from oncopinion.knowledge.genes import gene_names
 from oncopinion.platform.errors import to_failure
@@ -19,8 +20,8 @@ class IntakeService:
         self._assays = Assays(settings.assays)
 
     async def ReadCases(self, request: intake_pb2.ReadCasesRequest) -> intake_pb2.ReadCasesResponse:
-        size = sum(len(document.content) for item in request.items for document in item.documents)
-        if size <= _INLINE_BYTES:
+        contents = [document.content for item in request.items for document in item.documents]
+        if sum(map(len, contents)) <= _INLINE_BYTES and not any(map(is_packed, contents)):
             return self._read_all(request)
         return await asyncio.to_thread(self._read_all, request)
 
