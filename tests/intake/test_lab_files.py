@@ -346,3 +346,41 @@ def test_a_cohorts_unit_of_allele_fraction_holds_for_each_sample(tmp_path):
     documents = split_variant_list(tmp_path / "all.csv")["B"]
 
     assert read_documents(*documents).variants[0].vaf == 0.008
+
+
+@pytest.mark.parametrize(
+    ("documents", "cause"),
+    [
+        ([b"# Specimen type: plasma\n" + FORMS["TSV"]], "plasma"),
+        ([b"Liquid biopsy ctDNA report\n" + FORMS["TSV"]], "plasma"),
+        (
+            [FORMS["TSV"], fhir.bundle(fhir.resource("ServiceRequest", code={"text": "ctDNA"}))],
+            "plasma",
+        ),
+        (
+            [
+                FORMS["TSV"],
+                fhir.bundle(fhir.report([], conclusionCode=[{"text": "Myeloid leukemia"}])),
+            ],
+            "blood cancer",
+        ),
+    ],
+)
+def test_a_title_or_an_accompanying_order_can_rule_the_model_out(client, documents, cause):
+    assert cause in client.ask(*documents).assessments[0].abstention.message
+
+
+def test_findings_in_fhir_and_in_a_file_are_pooled_only_for_one_named_specimen():
+    reported = fhir.bundle(fhir.variant("EGFR", "L858R"), fhir.specimen("S1", "TUMOR"))
+
+    assert names(reported, of_sample("S1")) == ["EGFR L858R", "KRAS G12D"]
+    for other in (of_sample("S2"), FORMS["TSV"]):
+        with pytest.raises(errors.InputError, match="one specimen"):
+            read_documents(reported, other)
+
+
+def test_no_gene_is_normal_beside_a_record_that_was_not_annotated():
+    annotated, exome = record("CSQ=T|missense_variant|KRAS||p.Gly12Asp||"), pb.Assay(name="exome")
+
+    assert read_documents(vcf([annotated]), assay=exome).studied
+    assert not read_documents(vcf([annotated, record("DP=30")]), assay=exome).studied

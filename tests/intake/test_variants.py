@@ -289,3 +289,12 @@ def test_an_unreadable_allele_fraction_costs_only_the_fraction():
 
     assert (case.variants[0].protein_change, case.variants[0].HasField("vaf")) == ("G12D", False)
     assert "allele fraction" in case.notes[0].message
+
+
+def test_a_definite_result_stands_for_a_longer_one_that_says_less():
+    longer = (fhir.SIGNIFICANCE, "Pathogenic"), (fhir.VAF, 0.3)
+    failed = variant("KRAS", "G12D", *longer, valueCodeableConcept=fhir.NO_CALL)
+    levels = fhir.copy_number("MYC", GAIN, None, *longer), fhir.copy_number("MYC", "Amplification")
+
+    assert only(variant("KRAS", "G12D"), failed).status == pb.VARIANT_STATUS_PRESENT
+    assert only(*levels).copy_number_level == pb.COPY_NUMBER_LEVEL_AMPLIFICATION

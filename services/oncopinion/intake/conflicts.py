@@ -29,8 +29,13 @@ def settle_variants(variants: Sequence[pb.Variant], notes: list[pb.Note]) -> lis
     return settled
 
 
-def _fullness(variant: pb.Variant) -> tuple[int, bytes]:
-    return variant.ByteSize(), variant.SerializeToString()
+def _fullness(variant: pb.Variant) -> tuple[bool, bool, int, bytes]:
+    return (
+        variant.status in (pb.VARIANT_STATUS_PRESENT, pb.VARIANT_STATUS_ABSENT),
+        variant.copy_number_level != pb.COPY_NUMBER_LEVEL_NOT_STATED,
+        variant.ByteSize(),
+        variant.SerializeToString(),
+    )
 
 
 def _change(variant: pb.Variant) -> tuple[object, ...] | None:

@@ -30,6 +30,7 @@ def read_case(submission: Submission, assays: Assays) -> pb.Case:
         samples += read_table_samples(source) if source.format in ("xlsx", "text table") else ()
     if samples:
         _add_samples(case, samples, linked=len(sources) > 1)
+        lost_result |= any(sample.lost_result for sample in samples)
     assays.apply(case, submission.assay, order_codes)
     unplaced = sum(map(_may_be_in_any_gene, case.variants))
     if case.studied and (lost_result or unplaced > _UNPLACED_SHARE * len(case.variants)):
@@ -54,6 +55,14 @@ def _add_samples(case: pb.Case, samples: list[Sample], *, linked: bool) -> None:
     kinds = {part.specimen.kind for part in (case, *(sample.case for sample in samples))} - {0}
     if len(kinds) > 1:
         raise InputError("the files are of different kinds of specimen; send one in each request")
+    if _has_tumor_findings(case) and any(
+        _has_tumor_findings(sample.case) and not (sample.name and sample.name == case.specimen.id)
+        for sample in samples
+    ):
+        raise InputError(
+            "FHIR and a laboratory's file both hold findings, and nothing shows them to be of one "
+            "specimen; send one of them, or name the file's sample by the Specimen's id"
+        )
     for sample in samples:
         if not sample.case.specimen.ByteSize():
             sample.case.ClearField("specimen")
@@ -73,11 +82,20 @@ def _add_samples(case: pb.Case, samples: list[Sample], *, linked: bool) -> None:
     case.notes.extend(notes)
 
 
+def _is_tumor_finding(variant: pb.Variant) -> bool:
+    return (
+        variant.status == pb.VARIANT_STATUS_PRESENT and variant.origin != pb.VARIANT_ORIGIN_GERMLINE
+    )
+
+
+def _has_tumor_findings(case: pb.Case) -> bool:
+    return any(map(_is_tumor_finding, case.variants))
+
+
 def _may_be_in_any_gene(variant: pb.Variant) -> bool:
     return (
         not variant.gene
-        and variant.status == pb.VARIANT_STATUS_PRESENT
-        and variant.origin != pb.VARIANT_ORIGIN_GERMLINE
+        and _is_tumor_finding(variant)
         and variant.consequence not in _IRRELEVANT
         and variant.copy_number_level not in _LOW_LEVEL
     )

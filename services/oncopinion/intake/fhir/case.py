@@ -31,12 +31,16 @@ def read_fhir(sources: Sequence[Source]) -> Reading:
     reports = Reports(record)
     materials = Materials(record, reports)
     results = _read_results(record, reports, materials)
-    # With no results here, the specimen is that of a laboratory's file sent alongside.
-    material, kept = choose_sampling(record, results) if results else (_lone(materials), [])
+    if results:
+        material, kept = choose_sampling(record, results)
+        requests = list(
+            dict.fromkeys(source for r in kept for source in reports.around(r.resource))
+        )
+    else:
+        kept = []
+        material, requests = _without_results(reports, materials)
     germline = [v for r in results for v in r.variants if v.origin == pb.VARIANT_ORIGIN_GERMLINE]
     somatic = [v for r in kept for v in r.variants if v.origin != pb.VARIANT_ORIGIN_GERMLINE]
-    requests = dict.fromkeys(source for r in kept for source in reports.around(r.resource))
-    requests = requests or dict.fromkeys(reports.lone_order)
     case = pb.Case(
         patient=patient,
         variants=settle_variants(somatic + germline, record.notes),
@@ -53,11 +57,12 @@ def read_fhir(sources: Sequence[Source]) -> Reading:
     return Reading(case, order_codes, record.lost_observation)
 
 
-def _lone(materials: Materials) -> Material:
+def _without_results(reports: Reports, materials: Materials) -> tuple[Material, list[Resource]]:
     try:
-        return materials.assumed(0)
+        requests = reports.without_results()
+        return materials.of_test(requests), requests
     except SHAPE_ERRORS:
-        raise MalformedDocumentError("a Specimen is not valid FHIR R4") from None
+        raise MalformedDocumentError("a Specimen, report or order is not valid FHIR R4") from None
 
 
 def _read_results(record: Record, reports: Reports, materials: Materials) -> list[Result]:

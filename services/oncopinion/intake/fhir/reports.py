@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import orjson
 
-from oncopinion.intake.fhir.elements import extensions
+from oncopinion.intake.fhir.elements import codes, extensions
 from oncopinion.intake.fhir.record import Record, Resource
 from oncopinion.v1 import case_pb2 as pb
 
+GENOMIC_REPORTS = ("51969-4", "81247-9")
 _WITHDRAWN = ("entered-in-error", "cancelled", "registered", "not-done", "revoked")
 _UNCONFIRMED = ("preliminary", "partial", "unknown")
 _MAX_PANELS = 8
@@ -50,7 +51,7 @@ class Reports:
                     self._panels |= dict.fromkeys(members, panel)
         orders = [order for order in record.by_type["ServiceRequest"] if not is_withdrawn(order)]
         # An order with a specimen of its own, and no link from the results, is for another test.
-        self.lone_order = orders if len(orders) == 1 and "specimen" not in orders[0].body else []
+        self._lone_order = orders if len(orders) == 1 and "specimen" not in orders[0].body else []
         self._orders: dict[Resource, list[Resource]] = {}
 
     def report_of(self, result: Resource) -> Resource | None:
@@ -81,7 +82,17 @@ class Reports:
             holders.append(panel)
         holders += filter(None, [self.report_of(result)])
         orders = [order for holder in holders for order in self._orders_of(holder)]
-        return holders[1:] + (orders or self.lone_order)
+        return holders[1:] + (orders or self._lone_order)
+
+    def without_results(self) -> list[Resource]:
+        """The reports and orders that a laboratory's file, sent alongside, is taken to answer."""
+        reports = [
+            report
+            for report in self._record.by_type["DiagnosticReport"]
+            if not is_withdrawn(report) and {*codes(report.body.get("code"))} & {*GENOMIC_REPORTS}
+        ]
+        orders = [order for report in reports for order in self._orders_of(report)]
+        return reports + (orders or self._lone_order)
 
     def date_of(self, result: Resource) -> str:
         for source in filter(None, (self.report_of(result), result)):

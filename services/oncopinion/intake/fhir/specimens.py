@@ -8,7 +8,7 @@ import orjson
 from oncopinion.intake import vocabulary
 from oncopinion.intake.fhir.elements import Json, as_list, codes, extensions, words
 from oncopinion.intake.fhir.record import Record, Resource
-from oncopinion.intake.fhir.reports import Reports, is_withdrawn
+from oncopinion.intake.fhir.reports import GENOMIC_REPORTS, Reports, is_withdrawn
 from oncopinion.v1 import case_pb2 as pb
 
 _PREFERENCE = (
@@ -23,7 +23,7 @@ _MAX_ANCESTORS = 8
 _TISSUE = {"TISS", "119376003"}
 _MARROW_SITE = "14016003"
 # Variant, region studied, the two report codes, TMB and MSI.
-_GENOMIC_CODES = {"69548-6", "53041-0", "51969-4", "81247-9", "94076-7", "81695-9"}
+_GENOMIC_CODES = {"69548-6", "53041-0", *GENOMIC_REPORTS, "94076-7", "81695-9"}
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,13 @@ class Materials:
 
     def of(self, result: Resource) -> Material:
         """From the result's own link, else its panel's, report's or order's, else the document."""
-        context = [result, *self._reports.around(result)]
+        return self.of_test([result, *self._reports.around(result)], result)
+
+    def of_test(self, context: list[Resource], result: Resource | None = None) -> Material:
         material = next(filter(None, map(self._named, context)), None)
         if material and material.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
             return material
-        material = material or self.assumed(result.document)
+        material = material or self._assume(result.document if result else 0)
         for source in context:
             test = words(source.body.get("method" if source is result else "code"))
             kind = vocabulary.SPECIMEN.find(test)
@@ -92,7 +94,7 @@ class Materials:
             self._named_by[source] = self._best(found, source) if found else None
         return self._named_by[source]
 
-    def assumed(self, document: int) -> Material:
+    def _assume(self, document: int) -> Material:
         if document not in self._assumed:
             candidates = self._unclaimed.get(document) or self._unclaimed.get(None)
             material = self._best(candidates, None) if candidates else Material()

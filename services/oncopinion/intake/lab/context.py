@@ -39,6 +39,9 @@ def read_context(table: Table) -> Sample:
     case.patient.sex = next(iter(sexes), None) or pb.SEX_UNSPECIFIED
     # `Source` more often holds a variant's origin, and one germline variant is no normal specimen.
     texts = [text for text in table.values(SPECIMEN) if not vocabulary.ORIGIN.find([text])]
+    # A title may mention a matched normal or blood, so only plasma is taken from it.
+    titles = (*table.lines_above(), table.sheet)
+    texts += [t for t in titles if vocabulary.SPECIMEN.find([t]) == pb.SPECIMEN_KIND_PLASMA]
     case.specimen.kind, case.specimen.description = other_material([*texts, sample.name])
     for key in DIAGNOSIS.split():
         for text in table.values(key):

@@ -19,6 +19,7 @@ _FAMILIES = {"mar": ("MARCH", "MARC"), "sep": ("SEPT", "SEP"), "oct": ("OCT",), 
 class Sample:
     source: Source
     name: str = ""
+    lost_result: bool = False
     case: pb.Case = field(default_factory=pb.Case)
     _lines: dict[tuple[pb.NoteKind.ValueType, str], list[int]] = field(default_factory=dict)
 

@@ -34,6 +34,10 @@ def column_key(title: str) -> str:
     return re.sub("[^a-z0-9]", "", title.lower())
 
 
+def is_comment(text: str) -> bool:
+    return text.startswith(("##", "# "))
+
+
 def is_blank(cell: str) -> bool:
     return cell.lower() in _BLANK
 
@@ -57,6 +61,10 @@ class Table:
     def column(self, names: str) -> int | None:
         return next(iter(self.columns(names)), None)
 
+    def lines_above(self) -> list[str]:
+        """The titles and comments above the header."""
+        return [cells[0] for row in self.preamble if len(cells := [*filter(None, row)]) == 1]
+
     def values(self, names: str) -> list[str]:
         """The distinct values of such columns, and of lines like `Sex: male` above the header."""
         cells = [row[column] for column in self.columns(names) for _, row in self.rows]
@@ -78,8 +86,9 @@ def read_tables(source: Source, is_header: IsHeader) -> list[Table]:
 
 
 def _delimited(source: Source, delimiter: str) -> Iterator[Row]:
-    # A comment is blanked, not dropped, so that line numbers hold and its quotes do no harm.
-    lines = ("" if line.startswith(("##", "# ")) else line for line in source.lines())
+    # A comment becomes one cell, so that it is never a header and its quotes do no harm.
+    as_one_cell = str.maketrans({delimiter: ":", '"': None})
+    lines = (line.translate(as_one_cell) if is_comment(line) else line for line in source.lines())
     # Between tabs a quote is only text, since MAFs leave theirs unbalanced.
     quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
     reader = csv.reader(
@@ -154,7 +163,7 @@ def _add_rows(table: Table, rows: Iterable[Row]) -> None:
                 f"line {line} of {source.name} has more cells than the header; "
                 "quote values that hold the separator"
             )
-        if any(cells) and cells != table.titles:
+        if any(cells) and cells != table.titles and not is_comment(cells[0]):
             table.rows.append((line, (cells + [""] * width)[:width]))
             short += [line] if 1 < len(cells) < width else []
         if len(table.rows) > MAX_ROWS:

@@ -8,7 +8,7 @@ from oncopinion.intake.formats import Source
 from oncopinion.intake.lab.context import SEVERAL, read_context
 from oncopinion.intake.lab.copy_number_table import CALLS, read_copy_number, sample_columns
 from oncopinion.intake.lab.sample import Sample
-from oncopinion.intake.lab.table import Table, column_key, read_tables
+from oncopinion.intake.lab.table import Table, column_key, is_comment, read_tables
 from oncopinion.intake.lab.variant_list import CHANGE, COPIES, GENE, read_variant_list
 from oncopinion.knowledge.genes import gene_names
 from oncopinion.platform.errors import MultiplePatientsError, UnsupportedDocumentError
@@ -55,7 +55,7 @@ def read_table_samples(source: Source) -> list[Sample]:
 
 def sections(table: Table) -> list[Table]:
     """A report may go on under a new heading, such as `Germline findings`, or a new header."""
-    lone = [cells[0] for row in table.preamble if len(cells := [*filter(None, row)]) == 1]
+    lone = [line for line in table.lines_above() if not is_comment(line)]
     found = [replace(table, rows=[], heading=" ".join([table.sheet, *lone[-1:]]))]
     for line, row in table.rows:
         filled = [*filter(None, row)]

@@ -108,6 +108,7 @@ def _read_record(
         if not any(annotation.matters for annotation in found):
             reason = "does not change a protein" if annotations.key in info else "not annotated"
             sample.note(line, pb.NOTE_KIND_LEFT_OUT, reason)
+            sample.lost_result |= annotations.key not in info
         for annotation in filter(lambda annotation: annotation.matters, found):
             genes = sample.genes_in(line, annotation.gene)
             stated = Stated(
