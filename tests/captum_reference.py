@@ -6,7 +6,7 @@ import torch
 from captum.attr import DeepLift, LayerDeepLift
 from torch import nn
 
-from oncopinion_models.network import LEAK
+from oncopinion_models.genomic.network import LEAK
 
 
 def _batch_first(tensor):

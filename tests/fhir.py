@@ -4,7 +4,7 @@ import orjson
 
 from oncopinion.intake.assays import Assays
 from oncopinion.intake.reader import read_case
-from oncopinion.v1.intake_pb2 import Submission
+from oncopinion.v1.case_pb2 import Assay
 
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
@@ -111,8 +111,7 @@ def bundle(*resources, **about_patient):
 
 def read_documents(*documents, assay=None, assays=None):
     contents = [d if isinstance(d, bytes) else orjson.dumps(d) for d in documents]
-    submission = Submission(documents=[{"content": c} for c in contents], assay=assay)
-    return read_case(submission, Assays(assays or {}))
+    return read_case(contents, assay or Assay(), Assays(assays or {})).case
 
 
 def read(*resources, **options):

@@ -1,6 +1,6 @@
 """Figures with 95% intervals, over patients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,19 @@ def proportion(outcomes: Sequence[bool]) -> Figure:
     return _figure(test.statistic, low, high, len(outcomes))
 
 
+def proportions(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Figure]:
+    return {name: proportion(each) for name, each in outcomes.items() if each}
+
+
+def auc(scores: Sequence[float], positive: Sequence[bool]) -> Figure:
+    """With DeLong's interval."""
+    values, marked = np.asarray(scores, float), np.asarray(positive)
+    wins = (np.sign(values[marked, None] - values[~marked]) + 1) / 2
+    margin = 1.96 * np.sqrt(sum(wins.mean(axis).var() / wins.shape[1 - axis] for axis in (0, 1)))
+    area = wins.mean()
+    return _figure(area, max(area - margin, 0), min(area + margin, 1), len(values))
+
+
 def mean(values: Sequence[float]) -> Figure:
     center, margin = np.mean(values), 1.96 * np.std(values) / np.sqrt(len(values))
     return _figure(float(center), center - margin, center + margin, len(values))
@@ -43,3 +56,14 @@ def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> F
     resampled = [expected_calibration_error(*pairs[:, draw]) for draw in draws]
     low, high = np.quantile(resampled, [0.025, 0.975])
     return _figure(expected_calibration_error(*pairs), low, high, len(correct))
+
+
+def conformal_threshold(scores: ArrayLike, patients: int, level: float) -> float:
+    """The score that a new patient's reaches with chance `level`, from `patients` earlier ones.
+
+    Copies of one patient are not independent, so the finite-sample rank counts patients.
+    """
+    rank = np.floor((patients + 1) * (1 - level) + 1e-9)
+    if rank < 1:
+        return 0.0
+    return float(np.quantile(np.asarray(scores), (rank - 0.5) / patients, method="inverted_cdf"))

@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -15,10 +15,13 @@ import uvloop
 
 from oncopinion.platform.auth import LOCAL_ACTOR, client_token
 from oncopinion.platform.errors import InputError, OncopinionError, UnavailableError
-from oncopinion.platform.rpc import check_request_size, invoke, open_channel, remote_service
+from oncopinion.platform.limits import check_stream_size
+from oncopinion.platform.parts import split
+from oncopinion.platform.rpc import invoke, open_channel, remote_service
 from oncopinion.platform.settings import Settings, load_settings
 from oncopinion.v1 import gateway_pb2 as pb
 from oncopinion.v1.case_pb2 import Assay, Case, Document
+from oncopinion.v1.explanation_pb2 import ResultFile
 from oncopinion.v1.inference_pb2 import LoadedModel
 from oncopinion.v1.opinion_pb2 import Contrast, Opinion
 from oncopinion.v1.registry_pb2 import AuditReport
@@ -35,6 +38,7 @@ AssayLike = str | Iterable[str] | Assay | None
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
+_STREAMED_BYTES = 16 << 20
 _IN_FLIGHT = 128
 _IN_FLIGHT_BYTES = 64 << 20
 
@@ -78,13 +82,25 @@ class Client:
         versus: str = "",
     ) -> Opinion:
         """An opinion on one patient. `label` and `versus` choose the contrast to explain."""
+        contrast = Contrast(label=label, versus=versus)
+        request = pb.AskRequest(model=model, assay=as_assay(assay), contrast=contrast)
+        return self._ask(request, read_documents(sources)).result().opinion
+
+    def ask_with_files(
+        self,
+        *sources: Source,
+        model: str = "",
+        assay: AssayLike = None,
+        label: str = "",
+        versus: str = "",
+    ) -> tuple[Opinion, list[ResultFile]]:
+        """As `ask`, with the answers on images as DICOM SEG, DICOM SR and PNG."""
+        contrast = Contrast(label=label, versus=versus)
         request = pb.AskRequest(
-            documents=read_documents(sources),
-            model=model,
-            assay=as_assay(assay),
-            contrast=Contrast(label=label, versus=versus),
+            model=model, assay=as_assay(assay), contrast=contrast, with_files=True
         )
-        return self._call(self._gateway.Ask, request).result().opinion
+        response = self._ask(request, read_documents(sources)).result()
+        return response.opinion, list(response.files)
 
     def ask_each(
         self, cases: Iterable[Source | list[bytes]], *, model: str = "", assay: AssayLike = None
@@ -95,11 +111,8 @@ class Client:
         size = 0
         for case in cases:
             try:
-                request = pb.AskRequest(
-                    documents=read_documents(case if isinstance(case, list) else [case])
-                )
-                request.MergeFrom(common)
-                pending.append((self._call(self._gateway.Ask, request), request.ByteSize()))
+                contents = read_documents(case if isinstance(case, list) else [case])
+                pending.append((self._ask(common, contents), sum(map(len, contents))))
             except InputError as error:
                 pending.append((error, 0))
             size += pending[-1][1]
@@ -110,8 +123,10 @@ class Client:
         yield from (_outcome(call) for call, _ in pending)
 
     def inspect(self, *sources: Source, assay: AssayLike = None) -> Case:
-        request = pb.InspectRequest(documents=read_documents(sources), assay=as_assay(assay))
-        return self._call(self._gateway.Inspect, request).result().case
+        request, contents = pb.InspectRequest(assay=as_assay(assay)), read_documents(sources)
+        calls = self._gateway.Inspect, self._gateway.InspectInParts, pb.InspectInPartsRequest
+        inspected: Future[pb.InspectResponse] = self._send(request, contents, *calls)
+        return inspected.result().case
 
     def get_opinion(self, opinion_id: str) -> Opinion:
         request = pb.GetOpinionRequest(id=opinion_id)
@@ -139,6 +154,37 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _ask(self, request: pb.AskRequest, contents: list[bytes]) -> Future[pb.AskResponse]:
+        calls = self._gateway.Ask, self._gateway.AskInParts, pb.AskInPartsRequest
+        return self._send(request, contents, *calls)
+
+    def _send(
+        self,
+        question: pb.AskRequest | pb.InspectRequest,
+        contents: list[bytes],
+        whole: Callable[[Any], Awaitable[Response]],
+        in_parts: Callable[[AsyncIterator[Any]], Awaitable[Any]],
+        part_type: type[pb.AskInPartsRequest | pb.InspectInPartsRequest],
+    ) -> Future[Response]:
+        """Large documents go as a stream."""
+
+        def with_documents(documents: Iterable[Document]) -> Any:
+            request = type(question)(documents=documents)
+            request.MergeFrom(question)  # type: ignore[arg-type]
+            return request
+
+        async def parts() -> AsyncIterator[Any]:
+            for piece in split(contents):
+                yield part_type(part=with_documents([piece]))
+
+        async def stream(requests: AsyncIterator[Any]) -> Response:
+            response: Response = (await in_parts(requests)).response
+            return response
+
+        if sum(map(len, contents)) > _STREAMED_BYTES:
+            return self._call(stream, parts())
+        return self._call(whole, with_documents(Document(content=c) for c in contents))
 
     def _call(
         self, method: Callable[[Request], Awaitable[Response]], request: Request
@@ -184,19 +230,19 @@ def as_assay(assay: AssayLike) -> Assay:
     return Assay(name=assay) if isinstance(assay, str) else Assay(genes=assay)
 
 
-def read_documents(sources: Iterable[Source]) -> list[Document]:
+def read_documents(sources: Iterable[Source]) -> list[bytes]:
     """A folder gives all the files beneath it that are not hidden, in order of name."""
     documents, size = [], 0
     for source in sources:
         if isinstance(source, bytes | dict):
             content = source if isinstance(source, bytes) else orjson.dumps(source)
-            documents.append(Document(content=content))
-            size = check_request_size(size + len(content))
+            documents.append(content)
+            size = check_stream_size(size + len(content))
             continue
         try:
             for path in _files(Path(source)):
-                size = check_request_size(size + path.stat().st_size)
-                documents.append(Document(content=path.read_bytes()))
+                size = check_stream_size(size + path.stat().st_size)
+                documents.append(path.read_bytes())
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
     return documents

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from oncopinion.bundle.files import Bundle
+from oncopinion.bundle.genomic.card import GraphOutputs
 from oncopinion.bundle.runtime import Graph
-from oncopinion_models.deeplift import ExplainedNetwork
-from oncopinion_models.export import export_graph, synthetic_inputs
-from oncopinion_models.network import PathwayNetwork
-from oncopinion_models.recipe import load_recipe
-from oncopinion_models.training import lay_out
+from oncopinion_models.genomic.deeplift import ExplainedNetwork
+from oncopinion_models.genomic.export import export_graph, synthetic_inputs
+from oncopinion_models.genomic.network import PathwayNetwork
+from oncopinion_models.genomic.recipe import load_recipe
+from oncopinion_models.genomic.training import lay_out
 from tests.captum_reference import CaptumReference
 from tests.conftest import SHIPPED
 
@@ -40,9 +41,11 @@ def compare_with_captum():
     for batch, target in TARGETS.items():
         inputs = cases(batch)
         np.testing.assert_allclose(
-            graph.run(inputs).pathway_contributions, captum.explain(**inputs)[-1], atol=1e-5
+            graph.run(GraphOutputs, inputs).pathway_contributions,
+            captum.explain(**inputs)[-1],
+            atol=1e-5,
         )
-        ours = median_seconds(partial(graph.run, inputs), 200)
+        ours = median_seconds(partial(graph.run, GraphOutputs, inputs), 200)
         peer = median_seconds(partial(captum.explain, **inputs), 20)
         name = f"scores and contributions, batch of {batch}"
         rows.append(

@@ -3,8 +3,9 @@ import orjson
 import pytest
 from onnx import helper
 
-from oncopinion.bundle.checks import run_checks
-from oncopinion.bundle.files import CHECKS, GRAPH, Bundle
+from oncopinion.bundle.files import CHECKS, Bundle
+from oncopinion.bundle.genomic.card import GRAPH
+from oncopinion.bundle.genomic.checks import run_checks
 from oncopinion.bundle.operators import refuse_unsafe_operators
 from oncopinion.bundle.runtime import Graph
 from oncopinion.platform.blobs import BlobStore, digest_of

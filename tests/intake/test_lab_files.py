@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oncopinion.intake.formats import MAX_UNPACKED_BYTES
+from oncopinion.intake.archives import MAX_UNPACKED_BYTES
 from oncopinion.intake.lab.cohorts import split_variant_list
 from oncopinion.knowledge.naming import name_variant
 from oncopinion.platform import errors

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from oncopinion_models.network import Layout, PathwayNetwork
-from oncopinion_models.recipe import Network
-from oncopinion_models.wiring import wire_pathways
+from oncopinion_models.genomic.network import Layout, PathwayNetwork
+from oncopinion_models.genomic.recipe import Network
+from oncopinion_models.genomic.wiring import wire_pathways
 
 GENES = [f"g{n}" for n in range(12)]
 # `left` has two parents, `root` has two skip edges, and g11 is in no pathway.

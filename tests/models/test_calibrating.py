@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from oncopinion.bundle.calibration import calibrate
+from oncopinion.bundle.genomic.calibration import calibrate
 from oncopinion.bundle.steps.encode import GROUPS
-from oncopinion_models.calibrating import HeldOut, conformal_threshold, fit_calibration
-from oncopinion_models.metrics import expected_calibration_error
-from oncopinion_models.recipe import load_recipe
+from oncopinion_models.genomic.calibrating import HeldOut, fit_calibration
+from oncopinion_models.genomic.recipe import load_recipe
+from oncopinion_models.metrics import conformal_threshold, expected_calibration_error
 
 
 def overconfident_rows(seed, patients=20_000):

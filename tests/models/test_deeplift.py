@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from oncopinion.bundle.genomic.card import GraphOutputs
 from oncopinion.bundle.runtime import Graph
-from oncopinion_models.deeplift import ExplainedNetwork
-from oncopinion_models.export import export_graph, synthetic_inputs
+from oncopinion_models.genomic.deeplift import ExplainedNetwork
+from oncopinion_models.genomic.export import export_graph, synthetic_inputs
 from tests.captum_reference import CaptumReference
 from tests.models.conftest import GENES, LABELS
 
@@ -33,7 +34,7 @@ def test_contributions_match_captum(network, exported, batch, threads):
         inputs = inputs_for(network, batch, seed)
         logits, of_inputs, of_genes, of_pathways = CaptumReference(network).explain(**inputs)
 
-        found = graph.run(inputs)
+        found = graph.run(GraphOutputs, inputs)
 
         np.testing.assert_allclose(found.logits, logits, **CLOSE)
         np.testing.assert_allclose(found.input_contributions, of_inputs, **CLOSE)
@@ -45,8 +46,8 @@ def test_inputs_and_sources_add_up_to_the_change_from_a_run_with_no_alterations(
     graph, inputs = Graph(exported, "cpu", 1), inputs_for(network, 16)
     inputs["contrast"][:] = [0, 1, 0, -1]
 
-    found = graph.run(inputs)
-    baseline = graph.run(inputs | {"features": 0 * inputs["features"]})
+    found = graph.run(GraphOutputs, inputs)
+    baseline = graph.run(GraphOutputs, inputs | {"features": 0 * inputs["features"]})
 
     change = (found.logits - baseline.logits) @ [0, 1, 0, -1, 0]
     assert np.abs(change).mean() > 0.1
@@ -62,7 +63,7 @@ def test_a_level_carries_all_but_what_can_go_around_it(network, exported):
     inputs["features"][:, np.array(network.layout.source_of_input) == 4] = 0
     level_1 = [pathway.level == 1 for pathway in network.layout.pathways]
 
-    found = graph.run(inputs)
+    found = graph.run(GraphOutputs, inputs)
 
     through = found.pathway_contributions[:, level_1].mean(axis=2).sum(axis=1)
     around = found.source_contributions[:, 9:].sum(axis=1)

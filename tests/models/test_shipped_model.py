@@ -6,10 +6,10 @@ from fhir.resources.R4B.bundle import Bundle as FhirBundle
 from oncopinion.bundle.steps.encode import Encoder
 from oncopinion.intake.conflicts import settle_variants
 from oncopinion.v1 import opinion_pb2 as pb
-from oncopinion_models.recipe import load_recipe
-from oncopinion_models.reports import write_report
-from oncopinion_models.study import load_study
-from oncopinion_models.validation import FULL_PANEL, named_shifts, validate_model
+from oncopinion_models.genomic.recipe import load_recipe
+from oncopinion_models.genomic.reports import write_report
+from oncopinion_models.genomic.study import load_study
+from oncopinion_models.genomic.validation import FULL_PANEL, named_shifts, validate_model
 from tests.conftest import SHARED
 from tests.fhir import read_documents
 

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oncopinion_models.sparse import FanOut, SparseLayer
+from oncopinion_models.genomic.sparse import FanOut, SparseLayer
 
 SOURCES, TARGETS = 9, 6
 edge_lists = st.lists(

@@ -1,7 +1,7 @@
 import pytest
 
 from oncopinion.platform.errors import ConfigurationError
-from oncopinion_models.wiring import wire_pathways
+from oncopinion_models.genomic.wiring import wire_pathways
 from tests.models.conftest import GENES, HIERARCHY
 
 

@@ -1,10 +1,9 @@
-"""The model card: all that serving and people need to know about a bundle besides its graph."""
+"""What the cards of all kinds of model have in common."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from oncopinion.bundle.steps.encode import EncodeStep
 from oncopinion.platform.settings import Strict
 
 
@@ -21,46 +20,6 @@ class Description(Strict):
     credits: list[str]
 
 
-class Source(Strict):
-    """A gene, or a group of inputs that belong to no gene."""
-
-    name: str
-    kind: Literal["gene", "genomic factor", "clinical factor"]
-
-
-class PathwayNode(Strict):
-    id: str
-    name: str
-    level: int
-    genes: list[str]
-
-
-class Attribution(Strict):
-    method: str
-    knowledge: str
-    members: int
-    sources: list[Source]
-    pathways: list[PathwayNode]
-
-
-class GroupCalibration(Strict):
-    sharpness: float  # The inverse temperature.
-    set_thresholds: list[float]  # For each label, the least probability that is plausible.
-
-
-class Calibration(Strict):
-    groups: dict[str, GroupCalibration]
-    set_level: float
-    unsupported_slope: float
-    unsupported_intercept: float
-
-
-class Limits(Strict):
-    confident_probability: float
-    min_genes_tested: int
-    max_unsupported_probability: float
-
-
 class Figure(Strict):
     value: float
     low: float  # Of the 95% interval.
@@ -68,12 +27,16 @@ class Figure(Strict):
     patients: int
 
 
+Figures = dict[str, dict[str, Figure]]
+"""By group of patients, then by measure."""
+
+
 class Card(Description):
+    """All that serving and people need to know about a bundle besides its graphs."""
+
+    model_files: ClassVar[tuple[str, ...]]
+
     format: Literal[1] = 1
     labels: list[str]
-    encode: EncodeStep
-    attribution: Attribution
-    calibration: Calibration
-    abstention: Limits
-    cross_validation: dict[str, dict[str, Figure]] = {}  # On the development patients.
-    validation: dict[str, dict[str, Figure]] = {}
+    cross_validation: Figures = {}  # On the development patients.
+    validation: Figures = {}

@@ -3,17 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import orjson
 from pydantic import ValidationError
 
 from oncopinion.bundle.card import Card
+from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.bundle.lesions.card import LesionCard
 from oncopinion.platform.blobs import BlobStore, digest_of
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.platform.settings import describe_invalid
 
-CARD, GRAPH, CHECKS, MLMODEL = "card.json", "model.onnx", "checks.json", "MLmodel"
+CARD, CHECKS, MLMODEL = "card.json", "checks.json", "MLmodel"
+_KINDS: dict[str, type[Card]] = {"genomic": GenomicCard, "lesions": LesionCard}
+
+Kind = TypeVar("Kind", bound=Card)
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,9 @@ class Bundle:
     @classmethod
     def read(cls, folder: Path) -> Self:
         try:
-            return cls(
-                {name: (folder / name).read_bytes() for name in (CARD, GRAPH, CHECKS, MLMODEL)}
-            )
+            described = cls({CARD: (folder / CARD).read_bytes()})
+            names = (*described.card.model_files, CHECKS, MLMODEL)
+            return cls(described.files | {name: (folder / name).read_bytes() for name in names})
         except OSError as error:
             raise IntegrityError(f"{folder} is not a model bundle: {error}") from None
 
@@ -55,6 +60,14 @@ class Bundle:
     @cached_property
     def card(self) -> Card:
         try:
-            return Card.model_validate_json(self.files[CARD])
+            content = orjson.loads(self.files[CARD])
+            return _KINDS[content.get("kind", "genomic")].model_validate(content)
         except ValidationError as error:
             raise IntegrityError(f"the model card is invalid: {describe_invalid(error)}") from None
+        except (ValueError, LookupError, AttributeError, TypeError):
+            raise IntegrityError("the model card is not JSON of a known kind") from None
+
+    def card_of(self, kind: type[Kind]) -> Kind:
+        if not isinstance(self.card, kind):
+            raise IntegrityError(f"{self.card.name} is another kind of model")
+        return self.card

@@ -4,7 +4,7 @@ import ctypes
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -14,24 +14,28 @@ from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Device
 
 Tensors = Mapping[str, NDArray[np.float32]]
+Outputs = TypeVar("Outputs", bound=NamedTuple)
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
 
 
-class GraphOutputs(NamedTuple):
-    logits: NDArray[np.float32]  # [batch, labels + 1]; the last is for all other types.
-    score_change: NDArray[np.float32]  # [batch]
-    input_contributions: NDArray[np.float32]  # [batch, inputs]
-    source_contributions: NDArray[np.float32]  # [batch, sources]
-    pathway_contributions: NDArray[np.float32]  # [batch, pathways, members]
-
-
 class Graph:
-    def __init__(self, graph: bytes, device: Device, threads: int) -> None:
+    def __init__(
+        self, graph: bytes, device: Device, threads: int, beside: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`beside` are the files that hold the graph's external weights."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Without it, int8 sums saturate on processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Weights stored in 8 bits are then expanded once, and a float graph stays one.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        if beside:
+            buffers = [np.frombuffer(content, np.uint8) for content in beside.values()]
+            sizes = [*map(len, buffers)]
+            options.add_external_initializers_from_files_in_memory(list(beside), buffers, sizes)
         options.log_severity_level = _FATAL_ONLY
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
         session = _on_cuda(graph, options) if device != "cpu" else None
@@ -45,8 +49,13 @@ class Graph:
         # Otherwise a failed run is silently repeated on the CPU.
         self._session.disable_fallback()
 
-    def run(self, inputs: Tensors) -> GraphOutputs:
-        return GraphOutputs(*self._session.run(GraphOutputs._fields, inputs))
+    def run(self, outputs: type[Outputs], inputs: Tensors) -> Outputs:
+        return outputs._make(self._session.run(outputs._fields, inputs))
+
+
+def uses_cuda(device: Device) -> bool:
+    """Whether CUDA is asked for, or would be tried."""
+    return device == "cuda" or (device == "auto" and _has_cuda_device())
 
 
 def _on_cuda(graph: bytes, options: onnxruntime.SessionOptions) -> "onnxruntime.InferenceSession":

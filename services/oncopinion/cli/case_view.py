@@ -7,7 +7,9 @@ from rich.padding import Padding
 
 from oncopinion.cli.terminal import plain, table
 from oncopinion.knowledge.naming import name_variant
+from oncopinion.knowledge.regions import is_genomic
 from oncopinion.v1 import case_pb2 as pb
+from oncopinion.v1 import image_pb2
 
 _GENES_NAMED = 12
 
@@ -29,6 +31,8 @@ def patient_line(case: pb.Case) -> str:
     unnamed = f"of sample {specimen.id}" if specimen.id else "not identified"
     name = patient.id or next(iter(patient.identifiers), unnamed)
     sex = words(pb.Sex.Name(patient.sex), "SEX") if patient.sex else "sex not stated"
+    if not is_genomic(case):
+        return f"Patient {name}, {sex}."
     material = specimen.description or "type not stated"
     site = f" ({specimen.body_site})" if specimen.body_site else ""
     return f"Patient {name}, {sex}. Specimen: {material}{site}."
@@ -91,6 +95,47 @@ def diagnoses(case: pb.Case) -> Iterator[RenderableType]:
         yield paragraph("None recorded.")
 
 
+def images(
+    case: pb.Case, unused: Mapping[int, str], limit: int | None = None
+) -> Iterator[RenderableType]:
+    yield heading("Images")
+    if not case.images:
+        yield paragraph("None.")
+        return
+    dates = {study.uid: study.date for study in case.studies}
+    listing = table("", "From", "Date", "Shows", "Size", "Remarks", right=(0,))
+    for position, image in enumerate(case.images[:limit]):
+        shows = [image.modality or "no modality", side(image.laterality), image.body_part.lower()]
+        remarks = (
+            [f"set aside: {unused[position]}"] if position in unused else _image_remarks(image)
+        )
+        listing.add_row(
+            str(position + 1),
+            plain(image.source),
+            dates.get(image.study_uid, ""),
+            plain(" ".join(filter(None, shows))),
+            " x ".join(map(str, image.shape)),
+            plain("; ".join(remarks)),
+            style="dim" if position in unused else "",
+        )
+    yield listing
+    yield from _more(len(case.images), limit)
+
+
+def side(laterality: image_pb2.Laterality.ValueType) -> str:
+    return words(image_pb2.Laterality.Name(laterality), "LATERALITY") if laterality else ""
+
+
+def _image_remarks(image: image_pb2.Image) -> list[str]:
+    mm = [image.placement.slice_mm, image.spacing.row_mm, image.spacing.column_mm]
+    sizes = " x ".join(f"{size:.3g}" for size in mm if size)
+    remarks = [f"{sizes} mm" if image.HasField("spacing") else "no scale"]
+    if image.ultrasound_mode:
+        mode = words(image_pb2.UltrasoundMode.Name(image.ultrasound_mode), "ULTRASOUND_MODE")
+        return [*remarks, mode.replace("b mode", "B-mode")]
+    return [*remarks, f"values {image.min_value:.6g} to {image.max_value:.6g}"]
+
+
 def notes(case: pb.Case, limit: int | None = None) -> Iterator[RenderableType]:
     if case.notes:
         yield heading("Notes on the documents")
@@ -125,8 +170,8 @@ def _tested(case: pb.Case) -> Iterator[RenderableType]:
 def case_view(case: pb.Case) -> RenderableType:
     return Group(
         plain(patient_line(case), "bold"),
-        *diagnoses(case),
-        *findings(case, {}),
-        *_tested(case),
+        *(diagnoses(case) if is_genomic(case) or case.diagnoses else ()),
+        *((*findings(case, {}), *_tested(case)) if is_genomic(case) else ()),
+        *(images(case, {}) if case.studies else ()),
         *notes(case),
     )

@@ -24,6 +24,7 @@ for command in (
     operations.serve,
     modeling.train,
     modeling.validate,
+    modeling.ablate,
 ):
     app.command()(command)
 app.add_typer(operations.audit, name="audit")

@@ -1,6 +1,6 @@
 """The commands that make and measure models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +13,7 @@ from oncopinion.cli.terminal import errors, output, plain, table
 from oncopinion.platform.errors import ConfigurationError
 
 if TYPE_CHECKING:
-    from oncopinion.bundle.card import Figure
+    from oncopinion.bundle.card import Figures
 
 knowledge = typer.Typer(help="Biological knowledge.", no_args_is_help=True)
 
@@ -21,6 +21,10 @@ Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML 
 Data = Annotated[
     Path,
     typer.Option(exists=True, file_okay=False, help="The folder that the recipe's paths are in."),
+]
+Cache = Annotated[
+    Path | None,
+    typer.Option(file_okay=False, help="Keeps trained image networks, and uses them again."),
 ]
 
 
@@ -30,17 +34,18 @@ def train(
     out: Annotated[
         Path | None, typer.Option(help="Where to write the bundle. Default: build/NAME.")
     ] = None,
+    cache: Cache = None,
 ) -> None:
     """Train, calibrate, export and validate a model, tracked in MLflow."""
     from oncopinion.platform.settings import load_settings
 
     with _training_extra():
-        from oncopinion_models.recipe import load_recipe
-        from oncopinion_models.training import train_bundle
+        from oncopinion_models.projects import load_project
+        from oncopinion_models.runs import train_bundle
 
-    loaded = load_recipe(recipe)
-    out = out or Path("build") / loaded.card.name
-    bundle = train_bundle(loaded, data, out, load_settings(), _progress)
+        project = load_project(recipe, data, cache)
+    out = out or Path("build") / project.name
+    bundle = train_bundle(project, out, load_settings(), _progress)
     folds = {f"development: {name}": row for name, row in bundle.card.cross_validation.items()}
     _print_figures(folds | bundle.card.validation)
     output.print(plain(f"Wrote {out} ({bundle.digest})"), soft_wrap=True)
@@ -49,15 +54,31 @@ def train(
 def validate(
     recipe: Recipe, data: Data, json: options.Json = False, server: options.Server = None
 ) -> None:
-    """Send the recipe's test patients through the service as FHIR, and score the answers."""
+    """Send the recipe's test patients through the service, and score the answers."""
     with _training_extra():
-        from oncopinion_models.recipe import load_recipe
-        from oncopinion_models.study import load_study
-        from oncopinion_models.validation import scratch_client, validate_model
+        from oncopinion_models.projects import load_project
+        from oncopinion_models.runs import scratch_client
 
-    study = load_study(load_recipe(recipe), data)
+        project = load_project(recipe, data)
     with options.connect(server) if server else scratch_client() as client:
-        figures = validate_model(client, study, _progress)
+        _report(project.validate(client, _progress), json=json)
+
+
+def ablate(
+    recipe: Recipe,
+    data: Data,
+    only: Annotated[list[str] | None, typer.Option(help="Run this row alone; repeatable.")] = None,
+    cache: Cache = None,
+    json: options.Json = False,
+) -> None:
+    """Train each of an imaging recipe's ablations, and score it at the unseen site."""
+    with _training_extra():
+        from oncopinion_models.lesions.ablation import run_ablations
+
+    _report(run_ablations(recipe, data, only or [], cache, _progress), json=json)
+
+
+def _report(figures: "Figures", *, json: bool) -> None:
     if json:
         typer.echo(orjson.dumps(figures, default=dict, option=orjson.OPT_INDENT_2))
     else:
@@ -97,7 +118,7 @@ def _progress(message: str) -> None:
     errors.print(message, style="dim")
 
 
-def _print_figures(figures: Mapping[str, Mapping[str, "Figure"]]) -> None:
+def _print_figures(figures: "Figures") -> None:
     listing = table("Patients", "Measure", "Value", "95% interval", "n", right=(2, 4))
     for name, measures in figures.items():
         for position, (measure, figure) in enumerate(measures.items()):

@@ -17,7 +17,7 @@ from oncopinion.cli.case_view import case_view
 from oncopinion.cli.opinion_view import opinion_view
 from oncopinion.cli.terminal import as_json, errors, output, plain
 from oncopinion.platform.errors import InputError, OncopinionError
-from oncopinion.v1.intake_pb2 import Submission
+from oncopinion.platform.files import create_once
 
 
 def ask(
@@ -27,13 +27,31 @@ def ask(
     label: Annotated[str, typer.Option(help="Explain this class, not the top one.")] = "",
     versus: Annotated[str, typer.Option(help="Explain it against this class.")] = "",
     json: options.Json = False,
+    dicom: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False, metavar="DIR", help="Write answers on images as SEG, SR and PNG."
+        ),
+    ] = None,
     server: options.Server = None,
 ) -> None:
     """Give an opinion on one patient."""
+    if dicom:
+        dicom.mkdir(mode=0o700, parents=True, exist_ok=True)
     with options.connect(server) as client:
-        tested = options.read_assay(assay)
-        opinion = client.ask(*paths, model=model, assay=tested, label=label, versus=versus)
+        call = client.ask_with_files if dicom else client.ask
+        answer = call(
+            *paths, model=model, assay=options.read_assay(assay), label=label, versus=versus
+        )
+    opinion, files = answer if isinstance(answer, tuple) else (answer, [])
     _print(opinion if json else opinion_view(opinion))
+    if dicom:
+        for file in files:
+            create_once(dicom / Path(file.name).name, file.content)
+        written = f"{len(files)} file(s) written to {dicom}"
+        errors.print(
+            plain(written if files else "No answer on images, so no files"), soft_wrap=True
+        )
 
 
 def show(opinion_id: str, json: options.Json = False, server: options.Server = None) -> None:
@@ -59,8 +77,8 @@ def inspect(
         from oncopinion.intake.reader import read_case
         from oncopinion.platform.settings import load_settings
 
-        submission = Submission(documents=read_documents(paths), assay=options.read_assay(assay))
-        case = read_case(submission, Assays(load_settings().assays))
+        contents, tested = read_documents(paths), options.read_assay(assay)
+        case = read_case(contents, tested, Assays(load_settings().assays)).case
     _print(case if json else case_view(case))
 
 

@@ -31,3 +31,14 @@ def as_json(message: Message) -> dict[str, Any]:
     return MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
+
+
+def percent(probability: float) -> str:
+    """A model is never certain, so it never prints 0% or 100%."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def weight(contribution: float, largest: float) -> Text:
+    direction, color = ("for", "blue") if contribution >= 0 else ("against", "dark_orange")
+    bar = "█" * round(8 * abs(contribution) / (largest or 1))
+    return Text(f"{direction:<7} {abs(contribution):4.1f} {bar}", color)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from oncopinion.bundle.card import Card
+from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.bundle.tensors import from_sparse
 from oncopinion.v1 import inference_pb2
 from oncopinion.v1 import opinion_pb2 as pb
@@ -17,7 +17,7 @@ _BROAD_SHARE = 0.25
 
 
 class PathwayExplainer:
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: GenomicCard) -> None:
         self._card = card.attribution
         self._genes = [frozenset(pathway.genes) for pathway in self._card.pathways]
         self._levels = np.array([pathway.level for pathway in self._card.pathways])

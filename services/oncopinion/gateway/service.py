@@ -1,21 +1,27 @@
 """The gateway: it calls each step once, in order, and batches whatever is waiting for a step."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.batching import Batcher
 from oncopinion.platform.errors import from_failure
-from oncopinion.platform.rpc import check_request_size
+from oncopinion.platform.limits import check_request_size
+from oncopinion.platform.parts import first_part
 from oncopinion.platform.settings import Settings
 from oncopinion.v1 import (
-    case_pb2,
     explanation_pb2,
     gateway_pb2,
     inference_pb2,
     intake_pb2,
     opinion_pb2,
     registry_pb2,
+)
+
+_WithDocuments = gateway_pb2.AskRequest | gateway_pb2.InspectRequest
+_Result = TypeVar(
+    "_Result", intake_pb2.CaseResult, inference_pb2.PredictResult, explanation_pb2.ExplainResult
 )
 
 
@@ -50,36 +56,35 @@ class GatewayService:
         size = settings.max_batch_size
         self._read = Batcher(read, max_items=size, workers=2)
         self._predict = Batcher(predict, max_items=size, workers=2)
+        self._predict_images = Batcher(predict, max_items=1, workers=size)
         self._explain = Batcher(explain, max_items=size)
         self._record = Batcher(record, max_items=8 * size)
+        self._intake = intake
         self._inference = inference
+        self._explanation = explanation
         self._registry = registry
 
     async def Ask(self, request: gateway_pb2.AskRequest) -> gateway_pb2.AskResponse:
-        case = await self._case(request.documents, request.assay)
-        size = case.ByteSize()
-        item = inference_pb2.PredictItem(case=case, model=request.model, contrast=request.contrast)
-        predicted = await self._predict.submit(item, size)
-        if predicted.HasField("failure"):
-            raise from_failure(predicted.failure)
-        response = gateway_pb2.AskResponse()
-        opinion = response.opinion
-        opinion.id = str(uuid.uuid4())
-        opinion.create_time.GetCurrentTime()
-        opinion.case.CopyFrom(case)
-        for output in predicted.outputs:
-            opinion.assessments.append(output.assessment)
-            if output.HasField("attribution"):
-                explained = await self._explain.submit(output.attribution)
-                if explained.HasField("failure"):
-                    raise from_failure(explained.failure)
-                opinion.assessments[-1].explanation.CopyFrom(explained.explanation)
-        record = registry_pb2.OpinionRecord(opinion=opinion, actor=calls.actor.get())
-        opinion.audit.CopyFrom(await self._record.submit(record, size))
-        return response
+        return await self._answer(request, await self._read_whole(request))
+
+    async def AskInParts(
+        self, requests: AsyncIterator[gateway_pb2.AskInPartsRequest]
+    ) -> gateway_pb2.AskInPartsResponse:
+        first = (await first_part(requests)).part
+        read = await self._read_parts(first, (request.part async for request in requests))
+        return gateway_pb2.AskInPartsResponse(response=await self._answer(first, read))
 
     async def Inspect(self, request: gateway_pb2.InspectRequest) -> gateway_pb2.InspectResponse:
-        return gateway_pb2.InspectResponse(case=await self._case(request.documents, request.assay))
+        return gateway_pb2.InspectResponse(case=(await self._read_whole(request)).case)
+
+    async def InspectInParts(
+        self, requests: AsyncIterator[gateway_pb2.InspectInPartsRequest]
+    ) -> gateway_pb2.InspectInPartsResponse:
+        first = (await first_part(requests)).part
+        read = await self._read_parts(first, (request.part async for request in requests))
+        return gateway_pb2.InspectInPartsResponse(
+            response=gateway_pb2.InspectResponse(case=read.case)
+        )
 
     async def GetOpinion(
         self, request: gateway_pb2.GetOpinionRequest
@@ -100,12 +105,54 @@ class GatewayService:
         checked = await self._registry.CheckAuditLog(registry_pb2.CheckAuditLogRequest())
         return gateway_pb2.VerifyAuditResponse(report=checked.report)
 
-    async def _case(
-        self, documents: Sequence[case_pb2.Document], assay: case_pb2.Assay
-    ) -> case_pb2.Case:
-        size = check_request_size(sum(len(document.content) for document in documents))
-        submission = intake_pb2.Submission(documents=documents, assay=assay)
-        result = await self._read.submit(submission, size)
-        if result.HasField("failure"):
-            raise from_failure(result.failure)
-        return result.case
+    async def _read_whole(self, request: _WithDocuments) -> intake_pb2.CaseResult:
+        size = check_request_size(sum(len(document.content) for document in request.documents))
+        return _succeeded(await self._read.submit(_submission(request), size))
+
+    async def _read_parts(
+        self, first: _WithDocuments, rest: AsyncIterator[_WithDocuments]
+    ) -> intake_pb2.CaseResult:
+        async def passed_on() -> AsyncIterator[intake_pb2.ReadCaseInPartsRequest]:
+            yield intake_pb2.ReadCaseInPartsRequest(part=_submission(first))
+            async for part in rest:
+                yield intake_pb2.ReadCaseInPartsRequest(part=_submission(part))
+
+        return _succeeded((await self._intake.ReadCaseInParts(passed_on())).result)
+
+    async def _answer(
+        self, request: gateway_pb2.AskRequest, read: intake_pb2.CaseResult
+    ) -> gateway_pb2.AskResponse:
+        case, size = read.case, read.case.ByteSize()
+        item = inference_pb2.PredictItem(case=case, model=request.model, contrast=request.contrast)
+        # A batch is answered as a whole, and a report must not wait for another caller's images.
+        batcher = self._predict_images if case.images else self._predict
+        predicted = _succeeded(await batcher.submit(item, size))
+        response = gateway_pb2.AskResponse()
+        opinion = response.opinion
+        opinion.id = str(uuid.uuid4())
+        opinion.create_time.GetCurrentTime()
+        opinion.case.CopyFrom(case)
+        for output in predicted.outputs:
+            opinion.assessments.append(output.assessment)
+            if output.HasField("attribution"):
+                explained = _succeeded(await self._explain.submit(output.attribution))
+                opinion.assessments[-1].explanation.CopyFrom(explained.explanation)
+        if read.headers:
+            render = explanation_pb2.RenderRequest(opinion=opinion, headers=read.headers)
+            response.files.extend((await self._explanation.Render(render)).files)
+        record = registry_pb2.OpinionRecord(opinion=opinion, actor=calls.actor.get())
+        opinion.audit.CopyFrom(await self._record.submit(record, size))
+        return response
+
+
+def _submission(request: _WithDocuments) -> intake_pb2.Submission:
+    submission = intake_pb2.Submission(documents=request.documents, assay=request.assay)
+    if isinstance(request, gateway_pb2.AskRequest):
+        submission.store_pixels, submission.with_headers = True, request.with_files
+    return submission
+
+
+def _succeeded(result: _Result) -> _Result:
+    if result.HasField("failure"):
+        raise from_failure(result.failure)
+    return result

@@ -3,18 +3,26 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 
 from oncopinion.bundle.files import Bundle
-from oncopinion.inference.model import Job, Model
+from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.inference.genomic.model import GenomicModel
+from oncopinion.inference.lesions.model import LesionModel
+from oncopinion.inference.served import ServedModel
 from oncopinion.platform import calls, contracts
-from oncopinion.platform.batching import Batcher
 from oncopinion.platform.blobs import BlobStore
-from oncopinion.platform.errors import NotFoundError, UnavailableError, as_typed, to_failure
+from oncopinion.platform.errors import (
+    NotFoundError,
+    UnavailableError,
+    UnknownLabelError,
+    as_typed,
+    to_failure,
+)
 from oncopinion.platform.settings import Settings
 from oncopinion.v1 import inference_pb2 as pb
-from oncopinion.v1.opinion_pb2 import ModelVersion
+from oncopinion.v1.opinion_pb2 import Contrast, ModelVersion
 from oncopinion.v1.registry_pb2 import ListDeploymentsRequest
 
 _log = logging.getLogger(__name__)
@@ -22,23 +30,12 @@ _POLL_SECONDS = 5
 _START_UP_POLL_SECONDS = 0.2
 
 
-class _Served:
-    def __init__(self, model: Model, max_batch_size: int) -> None:
-        self.model = model
-        self.batcher = Batcher(self._run, max_items=max_batch_size)
-
-    async def _run(self, jobs: list[Job]) -> list[Job]:
-        outputs = await asyncio.to_thread(self.model.graph.run, self.model.graph_inputs(jobs))
-        self.model.finish(jobs, outputs)
-        return jobs
-
-
 class InferenceService:
     def __init__(self, settings: Settings, registry: contracts.Registry) -> None:
         self._settings = settings
         self._registry = registry
         self._blobs = BlobStore(settings)
-        self._served: dict[str, _Served] = {}
+        self._served: dict[str, ServedModel] = {}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -61,39 +58,49 @@ class InferenceService:
 
     async def Predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         response = pb.PredictResponse()
-        started = []
+        started: list[tuple[pb.PredictResult, Awaitable[pb.ModelOutput]]] = []
         for item in request.items:
             result = response.results.add()
             try:
-                jobs = [
-                    (served, served.model.prepare(item.case, item.contrast))
-                    for served in self._select(item.model)
-                ]
+                started += [(result, work) for work in self._start(item)]
             except Exception as error:
                 result.failure.CopyFrom(to_failure(error))
+        outputs = await asyncio.gather(*(work for _, work in started), return_exceptions=True)
+        for (result, _), output in zip(started, outputs, strict=True):
+            if isinstance(output, Exception):
+                result.failure.CopyFrom(to_failure(output))
+            elif isinstance(output, BaseException):
+                raise output
             else:
-                started += [(result, served, job) for served, job in jobs]
-        await asyncio.gather(*(s.batcher.submit(job) for _, s, job in started if not job.abstained))
-        for result, _, job in started:
-            result.outputs.append(job.output)
+                result.outputs.append(output)
         return response
 
     async def ListLoadedModels(
         self, request: pb.ListLoadedModelsRequest
     ) -> pb.ListLoadedModelsResponse:
-        models = [served.model for served in self._served.values()]
+        blanks = [model.blank for model in self._served.values()]
         return pb.ListLoadedModelsResponse(
-            models=[
-                pb.LoadedModel(model=m.version, device=m.graph.device, notice=m.card.notice)
-                for m in models
-            ]
+            models=[pb.LoadedModel(model=b.model, device=b.device, notice=b.notice) for b in blanks]
         )
 
-    def _select(self, name: str) -> list[_Served]:
-        if not name:
-            return list(self._served.values())
-        if served := self._served.get(name.strip().lower()):
-            return [served]
+    def _start(self, item: pb.PredictItem) -> list[Awaitable[pb.ModelOutput]]:
+        """The contrast goes to the models that have its labels."""
+        models = self._select(item)
+        contrasts = [model.spelled_as_on_the_card(item.contrast) for model in models]
+        if all(contrast is None for contrast in contrasts):
+            labels = ", ".join(label for model in models for label in model.contrast_labels)
+            raise UnknownLabelError(f"a contrast takes different labels out of: {labels}")
+        return [
+            model.assess(item.case, contrast or Contrast())
+            for model, contrast in zip(models, contrasts, strict=True)
+        ]
+
+    def _select(self, item: pb.PredictItem) -> list[ServedModel]:
+        models = list(self._served.values())
+        if not item.model:
+            return [model for model in models if model.reads(item.case)] or models
+        if named := self._served.get(item.model.strip().lower()):
+            return [named]
         raise NotFoundError(f"no such model; the models are: {', '.join(self._served)}")
 
     async def _watch(self) -> None:
@@ -110,12 +117,14 @@ class InferenceService:
         served = {}
         for version in deployed.models:
             current = self._served.get(version.name)
-            if current is None or current.model.version != version:
+            if current is None or current.version != version:
                 current = await asyncio.to_thread(self._load, version)
             served[version.name] = current
         self._served = served
 
-    def _load(self, version: ModelVersion) -> _Served:
-        model = Model(version, Bundle.fetch(self._blobs, version.digest), self._settings)
-        _log.info("%s version %s runs on %s", version.name, version.version, model.graph.device)
-        return _Served(model, self._settings.max_batch_size)
+    def _load(self, version: ModelVersion) -> ServedModel:
+        bundle = Bundle.fetch(self._blobs, version.digest)
+        kind = GenomicModel if isinstance(bundle.card, GenomicCard) else LesionModel
+        model = kind(version, bundle, self._settings)
+        _log.info("%s version %s runs on %s", version.name, version.version, model.blank.device)
+        return model

@@ -1,23 +1,18 @@
 """What each document is, by its content. Errors name a document by its position, from 1."""
 
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from oncopinion.platform.errors import (
-    EmptyDocumentError,
-    MalformedDocumentError,
-    TooLargeError,
-    UnsupportedDocumentError,
-)
+from oncopinion.intake.archives import GZIP, ZIP, Archive, check_unpacked_size, gunzip
+from oncopinion.platform.errors import EmptyDocumentError, UnsupportedDocumentError
+from oncopinion.platform.limits import MAX_STREAM_BYTES, check_document_count
 
-MAX_UNPACKED_BYTES = 256 << 20
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIRST_CHARACTER = re.compile(rb"\S")
+# Older archives write no preamble, and start at an early element of group 2 or 8.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00|\x00\x08\x00[\x00-\x18][A-Z]{2}")
 _NOT_READ = {
     b"<": "XML or HTML",
     b"%PDF": "a PDF",
@@ -25,65 +20,89 @@ _NOT_READ = {
     b"\xfe\xff": "UTF-16 text; save it as UTF-8",
     b"\xd0\xcf\x11\xe0": "an old Excel file; save it as xlsx",
     b"BCF": "BCF; convert it to VCF",
+    b"\x89PNG": "a PNG picture; export the study as DICOM",
+    b"\xff\xd8\xff": "a JPEG picture; export the study as DICOM",
 }
+
+Format = Literal["dicom", "json", "vcf", "xlsx", "text table", "other"]
 
 
 class Source(NamedTuple):
-    position: int
-    format: Literal["json", "vcf", "xlsx", "text table"]
+    name: str
+    format: Format
     content: bytes
-
-    @property
-    def name(self) -> str:
-        return f"document {self.position}"
+    problem: str = ""  # For the format `other`: what it is.
 
     def lines(self) -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(self.content), "utf-8", errors="replace", newline="")
 
+    def require_readable(self) -> None:
+        if self.problem:
+            error = EmptyDocumentError if self.problem == "empty" else UnsupportedDocumentError
+            raise error(f"{self.name} is {self.problem}")
+
 
 def identify(contents: Sequence[bytes]) -> list[Source]:
-    if not contents:
+    """A zip file gives a source for each file in it."""
+    sources: list[Source] = []
+    sizes = {"images": 0, "others": 0}
+    for position, content in enumerate(contents, start=1):
+        for source in _opened(content, f"document {position}"):
+            sources.append(source)
+            sizes["images" if source.format in ("dicom", "other") else "others"] += len(
+                source.content
+            )
+            check_document_count(len(sources))
+            check_unpacked_size(sizes["others"])
+            check_unpacked_size(sum(sizes.values()), MAX_STREAM_BYTES)
+    if not sources:
         raise EmptyDocumentError("no document was sent")
-    sources, room = [], MAX_UNPACKED_BYTES
-    for position, packed in enumerate(contents, start=1):
-        content = _unpacked(packed, position, room) if packed.startswith(_GZIP) else packed
-        room -= len(content)
-        sources.append(_identified(content.removeprefix(_BYTE_ORDER_MARK), position))
     return sources
 
 
-def is_packed(content: bytes) -> bool:
-    return content.startswith((_GZIP, _ZIP))
+def is_slow_to_read(content: bytes) -> bool:
+    """Whatever its size."""
+    return content.startswith((GZIP, ZIP)) or _is_dicom(content)
 
 
-def check_unpacked_size(size: int, room: int = MAX_UNPACKED_BYTES) -> None:
-    if size > room:
-        raise TooLargeError(f"the documents unpack to over {MAX_UNPACKED_BYTES >> 20} MiB")
+def _opened(content: bytes, name: str) -> Iterator[Source]:
+    archive = Archive(content, name) if content.startswith(ZIP) else None
+    if archive is None or archive.is_workbook:
+        yield _identified(content, name)
+        return
+    check_document_count(len(archive.members))
+    check_unpacked_size(sum(member.file_size for member in archive.members), MAX_STREAM_BYTES)
+    for position, member in enumerate(archive.members, start=1):
+        yield _identified(archive.read(member), f"file {position} of {name}")
 
 
-def _unpacked(content: bytes, position: int, room: int) -> bytes:
-    try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(max(room, 0) + 1)
-    except (OSError, EOFError, zlib.error):
-        raise MalformedDocumentError(f"document {position} is a damaged gzip file") from None
-    check_unpacked_size(len(unpacked), room)
-    return unpacked
+def _is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM" or bool(_BARE_DICOM.match(content))
 
 
-def _identified(content: bytes, position: int) -> Source:
+def _identified(content: bytes, name: str) -> Source:
+    if content.startswith(GZIP):
+        content = gunzip(content, name)
+    if _is_dicom(content):
+        return Source(name, "dicom", content)
+    if content.startswith(ZIP):
+        if not Archive(content, name).is_workbook:
+            raise UnsupportedDocumentError(f"{name} is a zip file inside an archive; unpack it")
+        return Source(name, "xlsx", content)
+    content = content.removeprefix(_BYTE_ORDER_MARK)
     first = _FIRST_CHARACTER.search(content)
     if first is None:
-        raise EmptyDocumentError(f"document {position} is empty")
+        return Source(name, "other", content, "empty")
     start = content[first.start() : first.start() + 200]
-    if start.startswith((b"{", b"[")):
-        return Source(position, "json", content)
+    if start.startswith((b"{", b"[")) and not start.lower().startswith(b"[autorun]"):
+        return Source(name, "json", content)
     if start.lower().startswith(b"##fileformat=vcf"):
-        return Source(position, "vcf", content)
-    if start.startswith(_ZIP):
-        return Source(position, "xlsx", content)
-    for mark, name in _NOT_READ.items():
+        return Source(name, "vcf", content)
+    for mark, problem in _NOT_READ.items():
         if start.startswith(mark):
-            raise UnsupportedDocumentError(f"document {position} is {name}")
-    if content[128:132] == b"DICM":
-        raise UnsupportedDocumentError(f"document {position} is DICOM, which no model reads")
-    return Source(position, "text table", content)
+            return Source(name, "other", content, problem)
+    if not content[:132].strip(b"\0DICM"):
+        return Source(name, "other", content, "empty")
+    if b"\0" in start:
+        return Source(name, "other", content, "in a binary format that is not read")
+    return Source(name, "text table", content)

@@ -1,5 +1,6 @@
 """The internal services as their callers see them, whether in this process or another."""
 
+from collections.abc import AsyncIterator
 from typing import Protocol
 
 from oncopinion.v1 import explanation_pb2, inference_pb2, intake_pb2, registry_pb2
@@ -9,6 +10,10 @@ class Intake(Protocol):
     async def ReadCases(
         self, request: intake_pb2.ReadCasesRequest
     ) -> intake_pb2.ReadCasesResponse: ...
+
+    async def ReadCaseInParts(
+        self, requests: AsyncIterator[intake_pb2.ReadCaseInPartsRequest]
+    ) -> intake_pb2.ReadCaseInPartsResponse: ...
 
 
 class Inference(Protocol):
@@ -25,6 +30,10 @@ class Explanation(Protocol):
     async def Explain(
         self, request: explanation_pb2.ExplainRequest
     ) -> explanation_pb2.ExplainResponse: ...
+
+    async def Render(
+        self, request: explanation_pb2.RenderRequest
+    ) -> explanation_pb2.RenderResponse: ...
 
 
 class Registry(Protocol):

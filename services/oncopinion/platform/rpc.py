@@ -1,4 +1,7 @@
-"""How a call reaches a service. Services are plain objects with one coroutine for each RPC."""
+"""How a call reaches a service. Services are plain objects with one coroutine for each RPC.
+
+That of a client stream takes an asynchronous iterator of requests.
+"""
 
 import asyncio
 import time
@@ -15,17 +18,16 @@ from oncopinion.platform.auth import authenticate, loopback_address
 from oncopinion.platform.errors import (
     DeadlineExceededError,
     OncopinionError,
-    TooLargeError,
     UnavailableError,
     as_typed,
 )
+from oncopinion.platform.limits import MAX_REQUEST_BYTES
 from oncopinion.platform.status import from_rpc_error, to_status
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 _START_UP_SECONDS = 10
-MAX_REQUEST_BYTES = 128 << 20
 # Above the request limit, so that a request just past it gets our own error and not gRPC's.
 _MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES + (16 << 20)
 SERVER_OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES))
@@ -35,12 +37,6 @@ CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 )
-
-
-def check_request_size(size: int) -> int:
-    if size > MAX_REQUEST_BYTES:
-        raise TooLargeError(f"the documents are over {MAX_REQUEST_BYTES >> 20} MiB in all")
-    return size
 
 
 async def invoke(
@@ -86,7 +82,11 @@ def grpc_handlers(
             except OncopinionError as error:
                 await context.abort_with_status(to_status(error))
 
-        return grpc.unary_unary_rpc_method_handler(
+        streams = method.client_streaming
+        make = (
+            grpc.stream_unary_rpc_method_handler if streams else grpc.unary_unary_rpc_method_handler
+        )
+        return make(
             handle,
             GetMessageClass(method.input_type).FromString,
             GetMessageClass(method.output_type).SerializeToString,
@@ -108,7 +108,7 @@ def remote_service(
     metadata = (("authorization", f"Bearer {token}"),)
 
     def caller(method: MethodDescriptor) -> Callable[[Any], Awaitable[Any]]:
-        rpc = channel.unary_unary(
+        rpc = (channel.stream_unary if method.client_streaming else channel.unary_unary)(
             f"/{descriptor.full_name}/{method.name}",
             GetMessageClass(method.input_type).SerializeToString,
             GetMessageClass(method.output_type).FromString,

@@ -57,6 +57,8 @@ class Settings(BaseSettings):
     default_timeout_seconds: float = Field(default=60, gt=0)
     device: Device = "auto"
     inference_threads: int = Field(default=1, ge=1)
+    int8: bool = True
+    image_workers: int = Field(default=2, ge=1)
     max_batch_size: int = Field(default=32, ge=1)
     mlflow_uri: str | None = None
     bundles: list[Path] = []

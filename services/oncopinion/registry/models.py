@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sql
 
-from oncopinion.bundle.files import GRAPH, Bundle
+from oncopinion.bundle.files import Bundle
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Settings
@@ -58,13 +58,9 @@ class ModelStore:
 
     def _register(self, bundle: Bundle, folder: Path) -> ModelVersion:
         # Loading ONNX takes time that a registry with nothing new to deploy need not spend.
-        from oncopinion.bundle.checks import run_checks
-        from oncopinion.bundle.operators import refuse_unsafe_operators
-        from oncopinion.bundle.runtime import Graph
+        from oncopinion.bundle.verification import verify_bundle
 
-        refuse_unsafe_operators(bundle.files[GRAPH])
-        graph = Graph(bundle.files[GRAPH], "cpu", self._settings.inference_threads)
-        run_checks(bundle, graph, self._settings.max_batch_size)
+        verify_bundle(bundle, self._settings)
         with mlflow_failures():
             version = _register_in_mlflow(self._settings, bundle, folder)
         return ModelVersion(name=bundle.card.name, version=version, digest=bundle.digest)

@@ -22,55 +22,56 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from oncopinion.v1 import image_pb2 as oncopinion_dot_v1_dot_image__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18oncopinion/v1/case.proto\x12\roncopinion.v1\"\x84\x02\n\x04\x43\x61se\x12\'\n\x07patient\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Patient\x12(\n\x08variants\x18\x02 \x03(\x0b\x32\x16.oncopinion.v1.Variant\x12-\n\x07studied\x18\x03 \x03(\x0b\x32\x1c.oncopinion.v1.StudiedRegion\x12)\n\x08specimen\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Specimen\x12+\n\tdiagnoses\x18\x05 \x03(\x0b\x32\x18.oncopinion.v1.Diagnosis\x12\"\n\x05notes\x18\x06 \x03(\x0b\x32\x13.oncopinion.v1.Note\"K\n\x07Patient\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0bidentifiers\x18\x02 \x03(\t\x12\x1f\n\x03sex\x18\x03 \x01(\x0e\x32\x12.oncopinion.v1.Sex\"\x9b\x04\n\x07Variant\x12\x0c\n\x04gene\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.oncopinion.v1.VariantKind\x12,\n\x06status\x18\x03 \x01(\x0e\x32\x1c.oncopinion.v1.VariantStatus\x12,\n\x06origin\x18\x04 \x01(\x0e\x32\x1c.oncopinion.v1.VariantOrigin\x12\x39\n\x11\x63opy_number_level\x18\x05 \x01(\x0e\x32\x1e.oncopinion.v1.CopyNumberLevel\x12\x18\n\x0b\x63opy_number\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12/\n\x0b\x63onsequence\x18\x07 \x01(\x0e\x32\x1a.oncopinion.v1.Consequence\x12\x31\n\x0csignificance\x18\x08 \x01(\x0e\x32\x1b.oncopinion.v1.Significance\x12\x16\n\x0eprotein_change\x18\t \x01(\t\x12\x15\n\rcoding_change\x18\n \x01(\t\x12\x16\n\x0egenomic_change\x18\x0b \x01(\t\x12\r\n\x05\x63odon\x18\x0c \x01(\r\x12\x18\n\x10reference_allele\x18\r \x01(\t\x12\x18\n\x10\x61lternate_allele\x18\x0e \x01(\t\x12\x10\n\x03vaf\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07partner\x18\x10 \x01(\tB\x0e\n\x0c_copy_numberB\x06\n\x04_vaf\"\x96\x01\n\rStudiedRegion\x12\r\n\x05genes\x18\x01 \x03(\t\x12\r\n\x05\x65xome\x18\x02 \x01(\x08\x12/\n\x0c\x63hange_types\x18\x03 \x03(\x0e\x32\x19.oncopinion.v1.ChangeType\x12\x16\n\x0euncalled_genes\x18\x04 \x03(\t\x12\r\n\x05\x61ssay\x18\x05 \x01(\t\x12\x0f\n\x07partial\x18\x06 \x01(\x08\"i\n\x08Specimen\x12\n\n\x02id\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.oncopinion.v1.SpecimenKind\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x11\n\tbody_site\x18\x04 \x01(\t\"\xb3\x01\n\tDiagnosis\x12\x0f\n\x07\x64isplay\x18\x01 \x01(\t\x12\r\n\x05\x63odes\x18\x02 \x03(\t\x12.\n\x06source\x18\x03 \x01(\x0e\x32\x1e.oncopinion.v1.DiagnosisSource\x12\x32\n\x08\x63\x61tegory\x18\x04 \x01(\x0e\x32 .oncopinion.v1.DiagnosisCategory\x12\x14\n\x0c\x63\x61ncer_types\x18\x05 \x03(\t\x12\x0c\n\x04past\x18\x06 \x01(\x08\"N\n\x04Note\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.oncopinion.v1.NoteKind\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x1b\n\x08\x44ocument\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"$\n\x05\x41ssay\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05genes\x18\x02 \x03(\t*8\n\x03Sex\x12\x13\n\x0fSEX_UNSPECIFIED\x10\x00\x12\x0e\n\nSEX_FEMALE\x10\x01\x12\x0c\n\x08SEX_MALE\x10\x02*\xc0\x01\n\x0bVariantKind\x12\x1c\n\x18VARIANT_KIND_UNSPECIFIED\x10\x00\x12\x1e\n\x1aVARIANT_KIND_SMALL_VARIANT\x10\x01\x12!\n\x1dVARIANT_KIND_COPY_NUMBER_GAIN\x10\x02\x12!\n\x1dVARIANT_KIND_COPY_NUMBER_LOSS\x10\x03\x12\x17\n\x13VARIANT_KIND_FUSION\x10\x04\x12\x14\n\x10VARIANT_KIND_ANY\x10\x05*\xa4\x01\n\rVariantStatus\x12\x1e\n\x1aVARIANT_STATUS_UNSPECIFIED\x10\x00\x12\x1a\n\x16VARIANT_STATUS_PRESENT\x10\x01\x12\x19\n\x15VARIANT_STATUS_ABSENT\x10\x02\x12\x1a\n\x16VARIANT_STATUS_NO_CALL\x10\x03\x12 \n\x1cVARIANT_STATUS_INDETERMINATE\x10\x04*\x87\x01\n\rVariantOrigin\x12\x1e\n\x1aVARIANT_ORIGIN_UNSPECIFIED\x10\x00\x12\x1a\n\x16VARIANT_ORIGIN_SOMATIC\x10\x01\x12\x1b\n\x17VARIANT_ORIGIN_GERMLINE\x10\x02\x12\x1d\n\x19VARIANT_ORIGIN_NOT_STATED\x10\x03*\xe0\x01\n\x0f\x43opyNumberLevel\x12!\n\x1d\x43OPY_NUMBER_LEVEL_UNSPECIFIED\x10\x00\x12#\n\x1f\x43OPY_NUMBER_LEVEL_AMPLIFICATION\x10\x01\x12\x1a\n\x16\x43OPY_NUMBER_LEVEL_GAIN\x10\x02\x12\"\n\x1e\x43OPY_NUMBER_LEVEL_SHALLOW_LOSS\x10\x03\x12#\n\x1f\x43OPY_NUMBER_LEVEL_DEEP_DELETION\x10\x04\x12 \n\x1c\x43OPY_NUMBER_LEVEL_NOT_STATED\x10\x05*\xc2\x02\n\x0b\x43onsequence\x12\x1b\n\x17\x43ONSEQUENCE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43ONSEQUENCE_MISSENSE\x10\x01\x12\x1b\n\x17\x43ONSEQUENCE_STOP_GAINED\x10\x02\x12\x1a\n\x16\x43ONSEQUENCE_FRAMESHIFT\x10\x03\x12\x1b\n\x17\x43ONSEQUENCE_SPLICE_SITE\x10\x04\x12\x1d\n\x19\x43ONSEQUENCE_INFRAME_INDEL\x10\x05\x12\x1a\n\x16\x43ONSEQUENCE_START_LOST\x10\x06\x12\x19\n\x15\x43ONSEQUENCE_STOP_LOST\x10\x07\x12\x18\n\x14\x43ONSEQUENCE_PROMOTER\x10\x08\x12\x1a\n\x16\x43ONSEQUENCE_SYNONYMOUS\x10\t\x12\x1a\n\x16\x43ONSEQUENCE_NON_CODING\x10\n*\xc2\x01\n\x0cSignificance\x12\x1c\n\x18SIGNIFICANCE_UNSPECIFIED\x10\x00\x12\x1b\n\x17SIGNIFICANCE_PATHOGENIC\x10\x01\x12\"\n\x1eSIGNIFICANCE_LIKELY_PATHOGENIC\x10\x02\x12\x1a\n\x16SIGNIFICANCE_UNCERTAIN\x10\x03\x12\x1e\n\x1aSIGNIFICANCE_LIKELY_BENIGN\x10\x04\x12\x17\n\x13SIGNIFICANCE_BENIGN\x10\x05*}\n\nChangeType\x12\x1b\n\x17\x43HANGE_TYPE_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43HANGE_TYPE_SMALL_VARIANT\x10\x01\x12\x1b\n\x17\x43HANGE_TYPE_COPY_NUMBER\x10\x02\x12\x16\n\x12\x43HANGE_TYPE_FUSION\x10\x03*\xb2\x01\n\x0cSpecimenKind\x12\x1d\n\x19SPECIMEN_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13SPECIMEN_KIND_TUMOR\x10\x01\x12\x18\n\x14SPECIMEN_KIND_PLASMA\x10\x02\x12\x17\n\x13SPECIMEN_KIND_BLOOD\x10\x03\x12\x1d\n\x19SPECIMEN_KIND_BONE_MARROW\x10\x04\x12\x18\n\x14SPECIMEN_KIND_NORMAL\x10\x05*\xab\x01\n\x0f\x44iagnosisSource\x12 \n\x1c\x44IAGNOSIS_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x44IAGNOSIS_SOURCE_CONDITION\x10\x01\x12\x1a\n\x16\x44IAGNOSIS_SOURCE_ORDER\x10\x02\x12\x1d\n\x19\x44IAGNOSIS_SOURCE_SPECIMEN\x10\x03\x12\x1b\n\x17\x44IAGNOSIS_SOURCE_REPORT\x10\x04*\xa8\x01\n\x11\x44iagnosisCategory\x12\"\n\x1e\x44IAGNOSIS_CATEGORY_UNSPECIFIED\x10\x00\x12\"\n\x1e\x44IAGNOSIS_CATEGORY_SOLID_TUMOR\x10\x01\x12#\n\x1f\x44IAGNOSIS_CATEGORY_BLOOD_CANCER\x10\x02\x12&\n\"DIAGNOSIS_CATEGORY_UNKNOWN_PRIMARY\x10\x03*\x83\x01\n\x08NoteKind\x12\x19\n\x15NOTE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12NOTE_KIND_LEFT_OUT\x10\x01\x12\x15\n\x11NOTE_KIND_ASSUMED\x10\x02\x12\x16\n\x12NOTE_KIND_CONFLICT\x10\x03\x12\x15\n\x11NOTE_KIND_CAUTION\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18oncopinion/v1/case.proto\x12\roncopinion.v1\x1a\x19oncopinion/v1/image.proto\"\xd1\x02\n\x04\x43\x61se\x12\'\n\x07patient\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Patient\x12(\n\x08variants\x18\x02 \x03(\x0b\x32\x16.oncopinion.v1.Variant\x12-\n\x07studied\x18\x03 \x03(\x0b\x32\x1c.oncopinion.v1.StudiedRegion\x12)\n\x08specimen\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Specimen\x12+\n\tdiagnoses\x18\x05 \x03(\x0b\x32\x18.oncopinion.v1.Diagnosis\x12\"\n\x05notes\x18\x06 \x03(\x0b\x32\x13.oncopinion.v1.Note\x12$\n\x06images\x18\x07 \x03(\x0b\x32\x14.oncopinion.v1.Image\x12%\n\x07studies\x18\x08 \x03(\x0b\x32\x14.oncopinion.v1.Study\"K\n\x07Patient\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0bidentifiers\x18\x02 \x03(\t\x12\x1f\n\x03sex\x18\x03 \x01(\x0e\x32\x12.oncopinion.v1.Sex\"\x9b\x04\n\x07Variant\x12\x0c\n\x04gene\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.oncopinion.v1.VariantKind\x12,\n\x06status\x18\x03 \x01(\x0e\x32\x1c.oncopinion.v1.VariantStatus\x12,\n\x06origin\x18\x04 \x01(\x0e\x32\x1c.oncopinion.v1.VariantOrigin\x12\x39\n\x11\x63opy_number_level\x18\x05 \x01(\x0e\x32\x1e.oncopinion.v1.CopyNumberLevel\x12\x18\n\x0b\x63opy_number\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12/\n\x0b\x63onsequence\x18\x07 \x01(\x0e\x32\x1a.oncopinion.v1.Consequence\x12\x31\n\x0csignificance\x18\x08 \x01(\x0e\x32\x1b.oncopinion.v1.Significance\x12\x16\n\x0eprotein_change\x18\t \x01(\t\x12\x15\n\rcoding_change\x18\n \x01(\t\x12\x16\n\x0egenomic_change\x18\x0b \x01(\t\x12\r\n\x05\x63odon\x18\x0c \x01(\r\x12\x18\n\x10reference_allele\x18\r \x01(\t\x12\x18\n\x10\x61lternate_allele\x18\x0e \x01(\t\x12\x10\n\x03vaf\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07partner\x18\x10 \x01(\tB\x0e\n\x0c_copy_numberB\x06\n\x04_vaf\"\x96\x01\n\rStudiedRegion\x12\r\n\x05genes\x18\x01 \x03(\t\x12\r\n\x05\x65xome\x18\x02 \x01(\x08\x12/\n\x0c\x63hange_types\x18\x03 \x03(\x0e\x32\x19.oncopinion.v1.ChangeType\x12\x16\n\x0euncalled_genes\x18\x04 \x03(\t\x12\r\n\x05\x61ssay\x18\x05 \x01(\t\x12\x0f\n\x07partial\x18\x06 \x01(\x08\"i\n\x08Specimen\x12\n\n\x02id\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.oncopinion.v1.SpecimenKind\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x11\n\tbody_site\x18\x04 \x01(\t\"\xb3\x01\n\tDiagnosis\x12\x0f\n\x07\x64isplay\x18\x01 \x01(\t\x12\r\n\x05\x63odes\x18\x02 \x03(\t\x12.\n\x06source\x18\x03 \x01(\x0e\x32\x1e.oncopinion.v1.DiagnosisSource\x12\x32\n\x08\x63\x61tegory\x18\x04 \x01(\x0e\x32 .oncopinion.v1.DiagnosisCategory\x12\x14\n\x0c\x63\x61ncer_types\x18\x05 \x03(\t\x12\x0c\n\x04past\x18\x06 \x01(\x08\"N\n\x04Note\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.oncopinion.v1.NoteKind\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\".\n\x08\x44ocument\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x11\n\tcontinues\x18\x02 \x01(\x08\"$\n\x05\x41ssay\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05genes\x18\x02 \x03(\t*8\n\x03Sex\x12\x13\n\x0fSEX_UNSPECIFIED\x10\x00\x12\x0e\n\nSEX_FEMALE\x10\x01\x12\x0c\n\x08SEX_MALE\x10\x02*\xc0\x01\n\x0bVariantKind\x12\x1c\n\x18VARIANT_KIND_UNSPECIFIED\x10\x00\x12\x1e\n\x1aVARIANT_KIND_SMALL_VARIANT\x10\x01\x12!\n\x1dVARIANT_KIND_COPY_NUMBER_GAIN\x10\x02\x12!\n\x1dVARIANT_KIND_COPY_NUMBER_LOSS\x10\x03\x12\x17\n\x13VARIANT_KIND_FUSION\x10\x04\x12\x14\n\x10VARIANT_KIND_ANY\x10\x05*\xa4\x01\n\rVariantStatus\x12\x1e\n\x1aVARIANT_STATUS_UNSPECIFIED\x10\x00\x12\x1a\n\x16VARIANT_STATUS_PRESENT\x10\x01\x12\x19\n\x15VARIANT_STATUS_ABSENT\x10\x02\x12\x1a\n\x16VARIANT_STATUS_NO_CALL\x10\x03\x12 \n\x1cVARIANT_STATUS_INDETERMINATE\x10\x04*\x87\x01\n\rVariantOrigin\x12\x1e\n\x1aVARIANT_ORIGIN_UNSPECIFIED\x10\x00\x12\x1a\n\x16VARIANT_ORIGIN_SOMATIC\x10\x01\x12\x1b\n\x17VARIANT_ORIGIN_GERMLINE\x10\x02\x12\x1d\n\x19VARIANT_ORIGIN_NOT_STATED\x10\x03*\xe0\x01\n\x0f\x43opyNumberLevel\x12!\n\x1d\x43OPY_NUMBER_LEVEL_UNSPECIFIED\x10\x00\x12#\n\x1f\x43OPY_NUMBER_LEVEL_AMPLIFICATION\x10\x01\x12\x1a\n\x16\x43OPY_NUMBER_LEVEL_GAIN\x10\x02\x12\"\n\x1e\x43OPY_NUMBER_LEVEL_SHALLOW_LOSS\x10\x03\x12#\n\x1f\x43OPY_NUMBER_LEVEL_DEEP_DELETION\x10\x04\x12 \n\x1c\x43OPY_NUMBER_LEVEL_NOT_STATED\x10\x05*\xc2\x02\n\x0b\x43onsequence\x12\x1b\n\x17\x43ONSEQUENCE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43ONSEQUENCE_MISSENSE\x10\x01\x12\x1b\n\x17\x43ONSEQUENCE_STOP_GAINED\x10\x02\x12\x1a\n\x16\x43ONSEQUENCE_FRAMESHIFT\x10\x03\x12\x1b\n\x17\x43ONSEQUENCE_SPLICE_SITE\x10\x04\x12\x1d\n\x19\x43ONSEQUENCE_INFRAME_INDEL\x10\x05\x12\x1a\n\x16\x43ONSEQUENCE_START_LOST\x10\x06\x12\x19\n\x15\x43ONSEQUENCE_STOP_LOST\x10\x07\x12\x18\n\x14\x43ONSEQUENCE_PROMOTER\x10\x08\x12\x1a\n\x16\x43ONSEQUENCE_SYNONYMOUS\x10\t\x12\x1a\n\x16\x43ONSEQUENCE_NON_CODING\x10\n*\xc2\x01\n\x0cSignificance\x12\x1c\n\x18SIGNIFICANCE_UNSPECIFIED\x10\x00\x12\x1b\n\x17SIGNIFICANCE_PATHOGENIC\x10\x01\x12\"\n\x1eSIGNIFICANCE_LIKELY_PATHOGENIC\x10\x02\x12\x1a\n\x16SIGNIFICANCE_UNCERTAIN\x10\x03\x12\x1e\n\x1aSIGNIFICANCE_LIKELY_BENIGN\x10\x04\x12\x17\n\x13SIGNIFICANCE_BENIGN\x10\x05*}\n\nChangeType\x12\x1b\n\x17\x43HANGE_TYPE_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43HANGE_TYPE_SMALL_VARIANT\x10\x01\x12\x1b\n\x17\x43HANGE_TYPE_COPY_NUMBER\x10\x02\x12\x16\n\x12\x43HANGE_TYPE_FUSION\x10\x03*\xb2\x01\n\x0cSpecimenKind\x12\x1d\n\x19SPECIMEN_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13SPECIMEN_KIND_TUMOR\x10\x01\x12\x18\n\x14SPECIMEN_KIND_PLASMA\x10\x02\x12\x17\n\x13SPECIMEN_KIND_BLOOD\x10\x03\x12\x1d\n\x19SPECIMEN_KIND_BONE_MARROW\x10\x04\x12\x18\n\x14SPECIMEN_KIND_NORMAL\x10\x05*\xab\x01\n\x0f\x44iagnosisSource\x12 \n\x1c\x44IAGNOSIS_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x44IAGNOSIS_SOURCE_CONDITION\x10\x01\x12\x1a\n\x16\x44IAGNOSIS_SOURCE_ORDER\x10\x02\x12\x1d\n\x19\x44IAGNOSIS_SOURCE_SPECIMEN\x10\x03\x12\x1b\n\x17\x44IAGNOSIS_SOURCE_REPORT\x10\x04*\xa8\x01\n\x11\x44iagnosisCategory\x12\"\n\x1e\x44IAGNOSIS_CATEGORY_UNSPECIFIED\x10\x00\x12\"\n\x1e\x44IAGNOSIS_CATEGORY_SOLID_TUMOR\x10\x01\x12#\n\x1f\x44IAGNOSIS_CATEGORY_BLOOD_CANCER\x10\x02\x12&\n\"DIAGNOSIS_CATEGORY_UNKNOWN_PRIMARY\x10\x03*\x83\x01\n\x08NoteKind\x12\x19\n\x15NOTE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12NOTE_KIND_LEFT_OUT\x10\x01\x12\x15\n\x11NOTE_KIND_ASSUMED\x10\x02\x12\x16\n\x12NOTE_KIND_CONFLICT\x10\x03\x12\x15\n\x11NOTE_KIND_CAUTION\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.case_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SEX']._serialized_start=1514
-  _globals['_SEX']._serialized_end=1570
-  _globals['_VARIANTKIND']._serialized_start=1573
-  _globals['_VARIANTKIND']._serialized_end=1765
-  _globals['_VARIANTSTATUS']._serialized_start=1768
-  _globals['_VARIANTSTATUS']._serialized_end=1932
-  _globals['_VARIANTORIGIN']._serialized_start=1935
-  _globals['_VARIANTORIGIN']._serialized_end=2070
-  _globals['_COPYNUMBERLEVEL']._serialized_start=2073
-  _globals['_COPYNUMBERLEVEL']._serialized_end=2297
-  _globals['_CONSEQUENCE']._serialized_start=2300
-  _globals['_CONSEQUENCE']._serialized_end=2622
-  _globals['_SIGNIFICANCE']._serialized_start=2625
-  _globals['_SIGNIFICANCE']._serialized_end=2819
-  _globals['_CHANGETYPE']._serialized_start=2821
-  _globals['_CHANGETYPE']._serialized_end=2946
-  _globals['_SPECIMENKIND']._serialized_start=2949
-  _globals['_SPECIMENKIND']._serialized_end=3127
-  _globals['_DIAGNOSISSOURCE']._serialized_start=3130
-  _globals['_DIAGNOSISSOURCE']._serialized_end=3301
-  _globals['_DIAGNOSISCATEGORY']._serialized_start=3304
-  _globals['_DIAGNOSISCATEGORY']._serialized_end=3472
-  _globals['_NOTEKIND']._serialized_start=3475
-  _globals['_NOTEKIND']._serialized_end=3606
-  _globals['_CASE']._serialized_start=44
-  _globals['_CASE']._serialized_end=304
-  _globals['_PATIENT']._serialized_start=306
-  _globals['_PATIENT']._serialized_end=381
-  _globals['_VARIANT']._serialized_start=384
-  _globals['_VARIANT']._serialized_end=923
-  _globals['_STUDIEDREGION']._serialized_start=926
-  _globals['_STUDIEDREGION']._serialized_end=1076
-  _globals['_SPECIMEN']._serialized_start=1078
-  _globals['_SPECIMEN']._serialized_end=1183
-  _globals['_DIAGNOSIS']._serialized_start=1186
-  _globals['_DIAGNOSIS']._serialized_end=1365
-  _globals['_NOTE']._serialized_start=1367
-  _globals['_NOTE']._serialized_end=1445
-  _globals['_DOCUMENT']._serialized_start=1447
-  _globals['_DOCUMENT']._serialized_end=1474
-  _globals['_ASSAY']._serialized_start=1476
-  _globals['_ASSAY']._serialized_end=1512
+  _globals['_SEX']._serialized_start=1637
+  _globals['_SEX']._serialized_end=1693
+  _globals['_VARIANTKIND']._serialized_start=1696
+  _globals['_VARIANTKIND']._serialized_end=1888
+  _globals['_VARIANTSTATUS']._serialized_start=1891
+  _globals['_VARIANTSTATUS']._serialized_end=2055
+  _globals['_VARIANTORIGIN']._serialized_start=2058
+  _globals['_VARIANTORIGIN']._serialized_end=2193
+  _globals['_COPYNUMBERLEVEL']._serialized_start=2196
+  _globals['_COPYNUMBERLEVEL']._serialized_end=2420
+  _globals['_CONSEQUENCE']._serialized_start=2423
+  _globals['_CONSEQUENCE']._serialized_end=2745
+  _globals['_SIGNIFICANCE']._serialized_start=2748
+  _globals['_SIGNIFICANCE']._serialized_end=2942
+  _globals['_CHANGETYPE']._serialized_start=2944
+  _globals['_CHANGETYPE']._serialized_end=3069
+  _globals['_SPECIMENKIND']._serialized_start=3072
+  _globals['_SPECIMENKIND']._serialized_end=3250
+  _globals['_DIAGNOSISSOURCE']._serialized_start=3253
+  _globals['_DIAGNOSISSOURCE']._serialized_end=3424
+  _globals['_DIAGNOSISCATEGORY']._serialized_start=3427
+  _globals['_DIAGNOSISCATEGORY']._serialized_end=3595
+  _globals['_NOTEKIND']._serialized_start=3598
+  _globals['_NOTEKIND']._serialized_end=3729
+  _globals['_CASE']._serialized_start=71
+  _globals['_CASE']._serialized_end=408
+  _globals['_PATIENT']._serialized_start=410
+  _globals['_PATIENT']._serialized_end=485
+  _globals['_VARIANT']._serialized_start=488
+  _globals['_VARIANT']._serialized_end=1027
+  _globals['_STUDIEDREGION']._serialized_start=1030
+  _globals['_STUDIEDREGION']._serialized_end=1180
+  _globals['_SPECIMEN']._serialized_start=1182
+  _globals['_SPECIMEN']._serialized_end=1287
+  _globals['_DIAGNOSIS']._serialized_start=1290
+  _globals['_DIAGNOSIS']._serialized_end=1469
+  _globals['_NOTE']._serialized_start=1471
+  _globals['_NOTE']._serialized_end=1549
+  _globals['_DOCUMENT']._serialized_start=1551
+  _globals['_DOCUMENT']._serialized_end=1597
+  _globals['_ASSAY']._serialized_start=1599
+  _globals['_ASSAY']._serialized_end=1635
 # @@protoc_insertion_point(module_scope)

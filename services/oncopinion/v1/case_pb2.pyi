@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from oncopinion.v1 import image_pb2 as _image_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -343,6 +344,8 @@ class Case(_message.Message):
     SPECIMEN_FIELD_NUMBER: _builtins.int
     DIAGNOSES_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
+    STUDIES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patient(self) -> Global___Patient:
         """Who the documents are about."""
@@ -367,6 +370,14 @@ class Case(_message.Message):
     def notes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Note]:
         """All that was left out, assumed or in conflict, each with its reason."""
 
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[_image_pb2.Image]:
+        """The DICOM images, ordered by study, series and instance."""
+
+    @_builtins.property
+    def studies(self) -> _containers.RepeatedCompositeFieldContainer[_image_pb2.Study]:
+        """The studies of all DICOM objects sent, images or not."""
+
     def __init__(
         self,
         *,
@@ -376,10 +387,12 @@ class Case(_message.Message):
         specimen: Global___Specimen | None = ...,
         diagnoses: _abc.Iterable[Global___Diagnosis] | None = ...,
         notes: _abc.Iterable[Global___Note] | None = ...,
+        images: _abc.Iterable[_image_pb2.Image] | None = ...,
+        studies: _abc.Iterable[_image_pb2.Study] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnoses", b"diagnoses", "notes", b"notes", "patient", b"patient", "specimen", b"specimen", "studied", b"studied", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnoses", b"diagnoses", "images", b"images", "notes", b"notes", "patient", b"patient", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -395,7 +408,7 @@ class Patient(_message.Message):
     IDENTIFIERS_FIELD_NUMBER: _builtins.int
     SEX_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """The FHIR resource id, or the id in the findings' subject reference."""
+    """The FHIR resource id, the id in the findings' subject reference, or DICOM's Patient ID."""
     sex: Global___Sex.ValueType
     """Sex at birth where it is recorded, otherwise administrative gender."""
     @_builtins.property
@@ -671,18 +684,22 @@ class Document(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CONTENT_FIELD_NUMBER: _builtins.int
+    CONTINUES_FIELD_NUMBER: _builtins.int
     content: _builtins.bytes
-    """FHIR R4 JSON or NDJSON, a VCF, or a table as text or xlsx; gzipped or not. The format is told
-    from the content. Base64 in JSON.
+    """FHIR R4 JSON or NDJSON, DICOM, a VCF, a table as text or xlsx, or a zip of these; gzipped or
+    not. The format is told from the content. Base64 in JSON.
     """
+    continues: _builtins.bool
+    """In a stream: this is the next piece of the document before it."""
     def __init__(
         self,
         *,
         content: _builtins.bytes = ...,
+        continues: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "continues", b"continues"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

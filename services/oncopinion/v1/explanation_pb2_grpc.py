@@ -40,6 +40,11 @@ class ExplanationServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_explanation__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_explanation__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.Render = channel.unary_unary(
+                '/oncopinion.v1.ExplanationService/Render',
+                request_serializer=oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.FromString,
+                _registered_method=True)
 
 
 class ExplanationServiceServicer:
@@ -53,6 +58,13 @@ class ExplanationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Render(self, request, context):
+        """Writes an opinion's answers on images as DICOM objects and pictures.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExplanationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_ExplanationServiceServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=oncopinion_dot_v1_dot_explanation__pb2.ExplainRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_explanation__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Render': grpc.unary_unary_rpc_method_handler(
+                    servicer.Render,
+                    request_deserializer=oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class ExplanationService:
             '/oncopinion.v1.ExplanationService/Explain',
             oncopinion_dot_v1_dot_explanation__pb2.ExplainRequest.SerializeToString,
             oncopinion_dot_v1_dot_explanation__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Render(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.ExplanationService/Render',
+            oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.SerializeToString,
+            oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from oncopinion.v1 import case_pb2 as _case_pb2
+from oncopinion.v1 import explanation_pb2 as _explanation_pb2
 from oncopinion.v1 import inference_pb2 as _inference_pb2
 from oncopinion.v1 import opinion_pb2 as _opinion_pb2
 from oncopinion.v1 import registry_pb2 as _registry_pb2
@@ -32,8 +33,11 @@ class AskRequest(_message.Message):
     ASSAY_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     CONTRAST_FIELD_NUMBER: _builtins.int
+    WITH_FILES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """The model to run. Empty means all that are deployed."""
+    """The model to run. Empty means all that read the kinds of document sent."""
+    with_files: _builtins.bool
+    """Also return the answers on images as DICOM objects and pictures."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
         """At least one. Documents about different patients are refused."""
@@ -53,10 +57,11 @@ class AskRequest(_message.Message):
         assay: _case_pb2.Assay | None = ...,
         model: _builtins.str = ...,
         contrast: _opinion_pb2.Contrast | None = ...,
+        with_files: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "with_files", b"with_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -69,22 +74,78 @@ class AskResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OPINION_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def opinion(self) -> _opinion_pb2.Opinion:
         """Already stored and audited."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.ResultFile]:
+        """Set by `with_files`. They name the patient as the images do, and are not stored."""
 
     def __init__(
         self,
         *,
         opinion: _opinion_pb2.Opinion | None = ...,
+        files: _abc.Iterable[_explanation_pb2.ResultFile] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["opinion", b"opinion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["opinion", b"opinion"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "opinion", b"opinion"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AskResponse: _TypeAlias = AskResponse  # noqa: Y015
+
+@_typing.final
+class AskInPartsRequest(_message.Message):
+    """A part of a request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> Global___AskRequest:
+        """The parts' documents are joined; see `Document.continues`. The other fields are taken from
+        the first part.
+        """
+
+    def __init__(
+        self,
+        *,
+        part: Global___AskRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskInPartsRequest: _TypeAlias = AskInPartsRequest  # noqa: Y015
+
+@_typing.final
+class AskInPartsResponse(_message.Message):
+    """The response to all the parts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___AskResponse:
+        """As from `Ask`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___AskResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskInPartsResponse: _TypeAlias = AskInPartsResponse  # noqa: Y015
 
 @_typing.final
 class InspectRequest(_message.Message):
@@ -139,6 +200,56 @@ class InspectResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___InspectResponse: _TypeAlias = InspectResponse  # noqa: Y015
+
+@_typing.final
+class InspectInPartsRequest(_message.Message):
+    """A part of a request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> Global___InspectRequest:
+        """The parts' documents are joined; see `Document.continues`. The other fields are taken from
+        the first part.
+        """
+
+    def __init__(
+        self,
+        *,
+        part: Global___InspectRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InspectInPartsRequest: _TypeAlias = InspectInPartsRequest  # noqa: Y015
+
+@_typing.final
+class InspectInPartsResponse(_message.Message):
+    """The response to all the parts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___InspectResponse:
+        """As from `Inspect`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___InspectResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InspectInPartsResponse: _TypeAlias = InspectInPartsResponse  # noqa: Y015
 
 @_typing.final
 class GetOpinionRequest(_message.Message):

@@ -43,10 +43,20 @@ class GatewayServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskResponse.FromString,
                 _registered_method=True)
+        self.AskInParts = channel.stream_unary(
+                '/oncopinion.v1.GatewayService/AskInParts',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskInPartsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskInPartsResponse.FromString,
+                _registered_method=True)
         self.Inspect = channel.unary_unary(
                 '/oncopinion.v1.GatewayService/Inspect',
                 request_serializer=oncopinion_dot_v1_dot_gateway__pb2.InspectRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.InspectResponse.FromString,
+                _registered_method=True)
+        self.InspectInParts = channel.stream_unary(
+                '/oncopinion.v1.GatewayService/InspectInParts',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsResponse.FromString,
                 _registered_method=True)
         self.GetOpinion = channel.unary_unary(
                 '/oncopinion.v1.GatewayService/GetOpinion',
@@ -80,8 +90,22 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AskInParts(self, request_iterator, context):
+        """`Ask`, for documents that are too large for one message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Inspect(self, request, context):
         """Shows how the documents are understood. It runs no model and stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InspectInParts(self, request_iterator, context):
+        """`Inspect`, for documents that are too large for one message.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -116,10 +140,20 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskResponse.SerializeToString,
             ),
+            'AskInParts': grpc.stream_unary_rpc_method_handler(
+                    servicer.AskInParts,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskInPartsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskInPartsResponse.SerializeToString,
+            ),
             'Inspect': grpc.unary_unary_rpc_method_handler(
                     servicer.Inspect,
                     request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.InspectRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_gateway__pb2.InspectResponse.SerializeToString,
+            ),
+            'InspectInParts': grpc.stream_unary_rpc_method_handler(
+                    servicer.InspectInParts,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsResponse.SerializeToString,
             ),
             'GetOpinion': grpc.unary_unary_rpc_method_handler(
                     servicer.GetOpinion,
@@ -179,6 +213,33 @@ class GatewayService:
             _registered_method=True)
 
     @staticmethod
+    def AskInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/oncopinion.v1.GatewayService/AskInParts',
+            oncopinion_dot_v1_dot_gateway__pb2.AskInPartsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.AskInPartsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Inspect(request,
             target,
             options=(),
@@ -195,6 +256,33 @@ class GatewayService:
             '/oncopinion.v1.GatewayService/Inspect',
             oncopinion_dot_v1_dot_gateway__pb2.InspectRequest.SerializeToString,
             oncopinion_dot_v1_dot_gateway__pb2.InspectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InspectInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/oncopinion.v1.GatewayService/InspectInParts',
+            oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.InspectInPartsResponse.FromString,
             options,
             channel_credentials,
             insecure,

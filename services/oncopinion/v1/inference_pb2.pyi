@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from oncopinion.v1 import case_pb2 as _case_pb2
 from oncopinion.v1 import failure_pb2 as _failure_pb2
 from oncopinion.v1 import opinion_pb2 as _opinion_pb2
+from oncopinion.v1 import region_pb2 as _region_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -55,7 +56,7 @@ class PredictItem(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     CONTRAST_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """The model to run. Empty means all that are deployed."""
+    """The model to run. Empty means all that read the kinds of document sent."""
     @_builtins.property
     def case(self) -> _case_pb2.Case:
         """The patient."""
@@ -176,6 +177,7 @@ class Attribution(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     PATHWAYS_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """The bundle whose card names the positions below."""
     score_change: _builtins.float
@@ -198,6 +200,10 @@ class Attribution(_message.Message):
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___CountedFinding]:
         """The findings that were counted."""
 
+    @_builtins.property
+    def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegionAttribution]:
+        """For images: the lesions, most suspicious first."""
+
     def __init__(
         self,
         *,
@@ -208,14 +214,63 @@ class Attribution(_message.Message):
         sources: Global___SparseTensor | None = ...,
         pathways: Global___SparseTensor | None = ...,
         findings: _abc.Iterable[Global___CountedFinding] | None = ...,
+        regions: _abc.Iterable[Global___RegionAttribution] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "pathways", b"pathways", "sources", b"sources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "digest", b"digest", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "score_change", b"score_change", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "digest", b"digest", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "regions", b"regions", "score_change", b"score_change", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Attribution: _TypeAlias = Attribution  # noqa: Y015
+
+@_typing.final
+class RegionAttribution(_message.Message):
+    """The graph's outputs for one lesion, in the order of the card's names."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REGION_FIELD_NUMBER: _builtins.int
+    MEASURED_FIELD_NUMBER: _builtins.int
+    FEATURE_CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    ZONE_CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    DESCRIPTOR_PROBABILITIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def region(self) -> _region_pb2.Region:
+        """Complete but for its name, descriptors, features and zones."""
+
+    @_builtins.property
+    def measured(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The measurements."""
+
+    @_builtins.property
+    def feature_contributions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Their contributions."""
+
+    @_builtins.property
+    def zone_contributions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The zones' contributions."""
+
+    @_builtins.property
+    def descriptor_probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The probability of each value of each descriptor."""
+
+    def __init__(
+        self,
+        *,
+        region: _region_pb2.Region | None = ...,
+        measured: _abc.Iterable[_builtins.float] | None = ...,
+        feature_contributions: _abc.Iterable[_builtins.float] | None = ...,
+        zone_contributions: _abc.Iterable[_builtins.float] | None = ...,
+        descriptor_probabilities: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["descriptor_probabilities", b"descriptor_probabilities", "feature_contributions", b"feature_contributions", "measured", b"measured", "region", b"region", "zone_contributions", b"zone_contributions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegionAttribution: _TypeAlias = RegionAttribution  # noqa: Y015
 
 @_typing.final
 class SparseTensor(_message.Message):

@@ -28,6 +28,12 @@ class Submission(_message.Message):
 
     DOCUMENTS_FIELD_NUMBER: _builtins.int
     ASSAY_FIELD_NUMBER: _builtins.int
+    STORE_PIXELS_FIELD_NUMBER: _builtins.int
+    WITH_HEADERS_FIELD_NUMBER: _builtins.int
+    store_pixels: _builtins.bool
+    """Put the images' pixels into the blob store."""
+    with_headers: _builtins.bool
+    """Return `CaseResult.headers`."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
         """At least one."""
@@ -41,14 +47,64 @@ class Submission(_message.Message):
         *,
         documents: _abc.Iterable[_case_pb2.Document] | None = ...,
         assay: _case_pb2.Assay | None = ...,
+        store_pixels: _builtins.bool = ...,
+        with_headers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "store_pixels", b"store_pixels", "with_headers", b"with_headers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class ReadCaseInPartsRequest(_message.Message):
+    """A part of a submission."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> Global___Submission:
+        """The parts' documents are joined. The other fields are taken from the first part."""
+
+    def __init__(
+        self,
+        *,
+        part: Global___Submission | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadCaseInPartsRequest: _TypeAlias = ReadCaseInPartsRequest  # noqa: Y015
+
+@_typing.final
+class ReadCaseInPartsResponse(_message.Message):
+    """The case read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def result(self) -> Global___CaseResult:
+        """The case, or why there is none."""
+
+    def __init__(
+        self,
+        *,
+        result: Global___CaseResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadCaseInPartsResponse: _TypeAlias = ReadCaseInPartsResponse  # noqa: Y015
 
 @_typing.final
 class ReadCasesRequest(_message.Message):
@@ -104,8 +160,29 @@ class CaseResult(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class HeadersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CASE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def case(self) -> _case_pb2.Case:
         """The case, unless `failure` is set."""
@@ -114,15 +191,22 @@ class CaseResult(_message.Message):
     def failure(self) -> _failure_pb2.Failure:
         """Why the documents were refused."""
 
+    @_builtins.property
+    def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What a result object must copy from its source to be filed with it, as DICOM JSON by SOP
+        Instance UID. It names the patient, so it is no part of the case and is never stored.
+        """
+
     def __init__(
         self,
         *,
         case: _case_pb2.Case | None = ...,
         failure: _failure_pb2.Failure | None = ...,
+        headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "failure", b"failure"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "failure", b"failure", "headers", b"headers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -40,6 +40,11 @@ class IntakeServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCasesRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCasesResponse.FromString,
                 _registered_method=True)
+        self.ReadCaseInParts = channel.stream_unary(
+                '/oncopinion.v1.IntakeService/ReadCaseInParts',
+                request_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.FromString,
+                _registered_method=True)
 
 
 class IntakeServiceServicer:
@@ -53,6 +58,13 @@ class IntakeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadCaseInParts(self, request_iterator, context):
+        """Reads one submission that is too large for a message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_IntakeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_IntakeServiceServicer_to_server(servicer, server):
                     servicer.ReadCases,
                     request_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCasesRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCasesResponse.SerializeToString,
+            ),
+            'ReadCaseInParts': grpc.stream_unary_rpc_method_handler(
+                    servicer.ReadCaseInParts,
+                    request_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class IntakeService:
             '/oncopinion.v1.IntakeService/ReadCases',
             oncopinion_dot_v1_dot_intake__pb2.ReadCasesRequest.SerializeToString,
             oncopinion_dot_v1_dot_intake__pb2.ReadCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadCaseInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/oncopinion.v1.IntakeService/ReadCaseInParts',
+            oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -10,6 +10,8 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from oncopinion.v1 import case_pb2 as _case_pb2
+from oncopinion.v1 import image_pb2 as _image_pb2
+from oncopinion.v1 import region_pb2 as _region_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -38,6 +40,13 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     """The findings resemble tumors of types that the model cannot give."""
     ABSTENTION_REASON_SEX_CONFLICT: _AbstentionReason.ValueType  # 6
     """The findings point to an organ that the recorded sex does not have, as after a sample mix-up."""
+    ABSTENTION_REASON_NO_IMAGE: _AbstentionReason.ValueType  # 7
+    ABSTENTION_REASON_UNSUPPORTED_MODALITY: _AbstentionReason.ValueType  # 8
+    ABSTENTION_REASON_UNSUPPORTED_BODY_PART: _AbstentionReason.ValueType  # 9
+    ABSTENTION_REASON_UNSUPPORTED_IMAGE: _AbstentionReason.ValueType  # 10
+    """Doppler, elastography, a split screen, or a picture too small to read."""
+    ABSTENTION_REASON_UNFAMILIAR_IMAGE: _AbstentionReason.ValueType  # 11
+    """The picture is unlike the training images, whatever its tags say."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -53,6 +62,13 @@ ABSTENTION_REASON_UNFAMILIAR_TUMOR: AbstentionReason.ValueType  # 5
 """The findings resemble tumors of types that the model cannot give."""
 ABSTENTION_REASON_SEX_CONFLICT: AbstentionReason.ValueType  # 6
 """The findings point to an organ that the recorded sex does not have, as after a sample mix-up."""
+ABSTENTION_REASON_NO_IMAGE: AbstentionReason.ValueType  # 7
+ABSTENTION_REASON_UNSUPPORTED_MODALITY: AbstentionReason.ValueType  # 8
+ABSTENTION_REASON_UNSUPPORTED_BODY_PART: AbstentionReason.ValueType  # 9
+ABSTENTION_REASON_UNSUPPORTED_IMAGE: AbstentionReason.ValueType  # 10
+"""Doppler, elastography, a split screen, or a picture too small to read."""
+ABSTENTION_REASON_UNFAMILIAR_IMAGE: AbstentionReason.ValueType  # 11
+"""The picture is unlike the training images, whatever its tags say."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:
@@ -203,10 +219,14 @@ class Assessment(_message.Message):
     NOTICE_FIELD_NUMBER: _builtins.int
     UNSUPPORTED_LABELS_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
+    UNUSED_IMAGES_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     notice: _builtins.str
     """The model's permitted use, to be shown with every result."""
     device: _builtins.str
     """Where the model ran: `cpu` or `cuda`."""
+    precision: _builtins.str
+    """The arithmetic of its main network: `float32` or `int8`."""
     @_builtins.property
     def model(self) -> Global___ModelVersion:
         """The version that computed this."""
@@ -231,6 +251,10 @@ class Assessment(_message.Message):
     def unsupported_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Common answers that this model cannot give, whatever the patient has."""
 
+    @_builtins.property
+    def unused_images(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnusedImage]:
+        """The images that this model set aside."""
+
     def __init__(
         self,
         *,
@@ -242,16 +266,44 @@ class Assessment(_message.Message):
         notice: _builtins.str = ...,
         unsupported_labels: _abc.Iterable[_builtins.str] | None = ...,
         device: _builtins.str = ...,
+        unused_images: _abc.Iterable[Global___UnusedImage] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "explanation", b"explanation", "model", b"model", "outcome", b"outcome", "prediction", b"prediction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "prediction", b"prediction", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "precision", b"precision", "prediction", b"prediction", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings", "unused_images", b"unused_images"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["prediction", "abstention"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
+
+@_typing.final
+class UnusedImage(_message.Message):
+    """An image that a model did not read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGE_INDEX_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    image_index: _builtins.int
+    """Position in `Case.images`."""
+    reason: _builtins.str
+    """Why, in plain words."""
+    def __init__(
+        self,
+        *,
+        image_index: _builtins.int = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_index", b"image_index", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnusedImage: _TypeAlias = UnusedImage  # noqa: Y015
 
 @_typing.final
 class UnusedFinding(_message.Message):
@@ -318,12 +370,14 @@ class Prediction(_message.Message):
     UNSUPPORTED_PROBABILITY_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
     RECORDED_DIAGNOSIS_FIELD_NUMBER: _builtins.int
+    ASSUMED_PREVALENCE_FIELD_NUMBER: _builtins.int
+    SIDES_FIELD_NUMBER: _builtins.int
     plausible_level: _builtins.float
-    """The share of patients of each class whose set is meant to hold their class: 0.9."""
+    """The share of patients of each class whose set is meant to hold their class, such as 0.9."""
     confident: _builtins.bool
     """Whether the top probability reaches the card's threshold for a confident answer."""
     unsupported_probability: _builtins.float
-    """The estimated chance that the right answer is none of the classes."""
+    """For genomics: the estimated chance that the right answer is none of the classes."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassProbability]:
         """All the model's classes, most probable first. The probabilities sum to 1, and none is above
@@ -340,7 +394,15 @@ class Prediction(_message.Message):
 
     @_builtins.property
     def recorded_diagnosis(self) -> Global___DiagnosisComparison:
-        """How the answer compares with the recorded diagnosis, which the model did not see."""
+        """For genomics: how the answer compares with the recorded diagnosis, which the model did not see."""
+
+    @_builtins.property
+    def assumed_prevalence(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassProbability]:
+        """For images: the share of each class among the patients that the probabilities assume."""
+
+    @_builtins.property
+    def sides(self) -> _containers.RepeatedCompositeFieldContainer[Global___SidePrediction]:
+        """For images: the answer for each side that was read. `classes` is that of the most suspicious."""
 
     def __init__(
         self,
@@ -352,14 +414,48 @@ class Prediction(_message.Message):
         unsupported_probability: _builtins.float = ...,
         basis: Global___Basis | None = ...,
         recorded_diagnosis: Global___DiagnosisComparison | None = ...,
+        assumed_prevalence: _abc.Iterable[Global___ClassProbability] | None = ...,
+        sides: _abc.Iterable[Global___SidePrediction] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "recorded_diagnosis", b"recorded_diagnosis"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "classes", b"classes", "confident", b"confident", "plausible_labels", b"plausible_labels", "plausible_level", b"plausible_level", "recorded_diagnosis", b"recorded_diagnosis", "unsupported_probability", b"unsupported_probability"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumed_prevalence", b"assumed_prevalence", "basis", b"basis", "classes", b"classes", "confident", b"confident", "plausible_labels", b"plausible_labels", "plausible_level", b"plausible_level", "recorded_diagnosis", b"recorded_diagnosis", "sides", b"sides", "unsupported_probability", b"unsupported_probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
+
+@_typing.final
+class SidePrediction(_message.Message):
+    """The answer for one side of the body."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LATERALITY_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    FRAMES_READ_FIELD_NUMBER: _builtins.int
+    laterality: _image_pb2.Laterality.ValueType
+    """UNSPECIFIED is for the images that name no side."""
+    frames_read: _builtins.int
+    """How many stills and frames were read."""
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassProbability]:
+        """Those of the side's most suspicious lesion, most probable first."""
+
+    def __init__(
+        self,
+        *,
+        laterality: _image_pb2.Laterality.ValueType = ...,
+        classes: _abc.Iterable[Global___ClassProbability] | None = ...,
+        frames_read: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "frames_read", b"frames_read", "laterality", b"laterality"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SidePrediction: _TypeAlias = SidePrediction  # noqa: Y015
 
 @_typing.final
 class ClassProbability(_message.Message):
@@ -389,7 +485,7 @@ Global___ClassProbability: _TypeAlias = ClassProbability  # noqa: Y015
 
 @_typing.final
 class Basis(_message.Message):
-    """How much was known when a genomic answer was given."""
+    """How much was known when an answer was given. An answer on images has `summary` alone."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -501,6 +597,7 @@ class Explanation(_message.Message):
     LEVELS_FIELD_NUMBER: _builtins.int
     BYPASS_SHARE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     """The method and its baseline."""
     score_change: _builtins.float
@@ -533,6 +630,12 @@ class Explanation(_message.Message):
     def levels(self) -> _containers.RepeatedCompositeFieldContainer[Global___LevelContribution]:
         """The sums of each pathway level, from the most specific up."""
 
+    @_builtins.property
+    def regions(self) -> _containers.RepeatedCompositeFieldContainer[_region_pb2.Region]:
+        """For images: the lesions, most suspicious first. `score_change` is the first one's, and the
+        fields on genes and pathways are empty.
+        """
+
     def __init__(
         self,
         *,
@@ -546,10 +649,11 @@ class Explanation(_message.Message):
         levels: _abc.Iterable[Global___LevelContribution] | None = ...,
         bypass_share: _builtins.float = ...,
         summary: _builtins.str = ...,
+        regions: _abc.Iterable[_region_pb2.Region] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bypass_share", b"bypass_share", "contrast", b"contrast", "genes", b"genes", "levels", b"levels", "method", b"method", "other_factors", b"other_factors", "pathways", b"pathways", "residual", b"residual", "score_change", b"score_change", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bypass_share", b"bypass_share", "contrast", b"contrast", "genes", b"genes", "levels", b"levels", "method", b"method", "other_factors", b"other_factors", "pathways", b"pathways", "regions", b"regions", "residual", b"residual", "score_change", b"score_change", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

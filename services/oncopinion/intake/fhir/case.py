@@ -23,11 +23,12 @@ class Reading(NamedTuple):
     case: pb.Case
     order_codes: list[str]  # `system|code` of the orders and reports behind the findings.
     lost_result: bool
+    birth_dates: set[str]
 
 
 def read_fhir(sources: Sequence[Source]) -> Reading:
     record = Record(sources)
-    patient = read_patient(record)
+    patient, birth_dates = read_patient(record)
     reports = Reports(record)
     materials = Materials(record, reports)
     results = _read_results(record, reports, materials)
@@ -54,7 +55,7 @@ def read_fhir(sources: Sequence[Source]) -> Reading:
             tests = codings(request.body.get("code"))
             order_codes += [f"{test.get('system', '')}|{test.get('code')}" for test in tests]
     case.notes.extend({note.SerializeToString(): note for note in record.notes}.values())
-    return Reading(case, order_codes, record.lost_observation)
+    return Reading(case, order_codes, record.lost_observation, birth_dates)
 
 
 def _without_results(reports: Reports, materials: Materials) -> tuple[Material, list[Resource]]:

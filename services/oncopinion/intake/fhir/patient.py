@@ -43,7 +43,8 @@ class _Identity:
         return True
 
 
-def read_patient(record: Record) -> pb.Patient:
+def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
+    """With the birth date, which is compared with that of any images."""
     patients = record.by_type["Patient"]
     if not patients and not any(record.by_type[kind] for kind in _CLINICAL):
         raise NoPatientDataError(
@@ -57,7 +58,7 @@ def read_patient(record: Record) -> pb.Patient:
             "a Patient or a subject is not valid FHIR R4, so the patient cannot be identified"
         ) from None
     if not identities:
-        return pb.Patient()
+        return pb.Patient(), set()
     person, *others = identities
     while others:
         unmatched = [other for other in others if not person.absorb(other)]
@@ -68,11 +69,12 @@ def read_patient(record: Record) -> pb.Patient:
             )
         others = unmatched
     ids = sorted(key for key in person.keys if "|" not in key)
-    return pb.Patient(
+    patient = pb.Patient(
         id=ids[0].removeprefix("Patient/") if ids else "",
         identifiers=sorted(key for key in person.keys if "|" in key),
         sex=sex,
     )
+    return patient, person.facts.get("birth date", set())
 
 
 def _identity(resource: Resource) -> _Identity:

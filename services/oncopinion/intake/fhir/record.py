@@ -25,7 +25,7 @@ _NDJSON = re.compile(rb"\s*+\{[^\n]*\}[ \r]*+\n\s*+\{")
 class Resource:
     type: str
     body: Json
-    document: int
+    document: str
     url: str
     container: "Resource | None" = None
     contained: dict[str, "Resource"] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Record:
         self._by_identifier: dict[str, dict[str, Resource]] = {}
         self._count = 0
         for source in sources:
-            self._add(_parse(source), source.position)
+            self._add(_parse(source), source.name)
 
     def observations(self, *wanted: str) -> list[Resource]:
         return list(dict.fromkeys(r for code in wanted for r in self._observations.get(code, ())))
@@ -99,7 +99,7 @@ class Record:
             }
         return self._by_identifier[target]
 
-    def _add(self, roots: list[Json], document: int) -> None:
+    def _add(self, roots: list[Json], document: str) -> None:
         pending: list[tuple[Json, str | None, Resource | None]] = [
             (root, None, None) for root in roots
         ]
@@ -118,8 +118,7 @@ class Record:
             except SHAPE_ERRORS:
                 if kind in ("Bundle", "Parameters"):
                     raise MalformedDocumentError(
-                        f"document {document} is not valid FHIR: its entries are not a list of "
-                        "objects"
+                        f"{document} is not valid FHIR: its entries are not a list of objects"
                     ) from None
                 self._leave_out(resource)
             if self._count + len(pending) > MAX_RESOURCES:

@@ -65,7 +65,7 @@ class Materials:
         self._reports = reports
         self._of_specimen: dict[Resource, Material] = {}
         self._named_by: dict[Resource, Material | None] = {}
-        self._assumed: dict[int, Material] = {}
+        self._assumed: dict[str, Material] = {}
 
     def of(self, result: Resource) -> Material:
         """From the result's own link, else its panel's, report's or order's, else the document."""
@@ -75,7 +75,7 @@ class Materials:
         material = next(filter(None, map(self._named, context)), None)
         if material and material.kind not in (pb.SPECIMEN_KIND_UNSPECIFIED, pb.SPECIMEN_KIND_BLOOD):
             return material
-        material = material or self._assume(result.document if result else 0)
+        material = material or self._assume(result.document if result else "")
         for source in context:
             test = words(source.body.get("method" if source is result else "code"))
             kind = vocabulary.SPECIMEN.find(test)
@@ -94,7 +94,7 @@ class Materials:
             self._named_by[source] = self._best(found, source) if found else None
         return self._named_by[source]
 
-    def _assume(self, document: int) -> Material:
+    def _assume(self, document: str) -> Material:
         if document not in self._assumed:
             candidates = self._unclaimed.get(document) or self._unclaimed.get(None)
             material = self._best(candidates, None) if candidates else Material()
@@ -105,7 +105,7 @@ class Materials:
         return self._assumed[document]
 
     @cached_property
-    def _unclaimed(self) -> dict[int | None, list[Material]]:
+    def _unclaimed(self) -> dict[str | None, list[Material]]:
         """By document, the specimens that belong to no other kind of test. None has the best."""
         record = self._record
         claimed: dict[bool, set[Resource]] = {True: set(), False: set()}
@@ -115,7 +115,7 @@ class Materials:
                     genomic = not _GENOMIC_CODES.isdisjoint(codes(test.body.get("code")))
                     claimed[genomic].update(record.follow(test, "specimen", "Specimen"))
         others = claimed[False] - claimed[True]
-        found: dict[int | None, list[Material]] = {}
+        found: dict[str | None, list[Material]] = {}
         for specimen in record.by_type["Specimen"]:
             if specimen not in others and not is_withdrawn(specimen):
                 found.setdefault(specimen.document, []).append(self._material(specimen))

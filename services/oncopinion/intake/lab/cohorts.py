@@ -80,8 +80,10 @@ def split_study(folder: Path) -> Documents:
 
 
 def _table(path: Path, header: IsHeader) -> Table:
-    (source,) = identify([path.read_bytes()])
-    tables = read_tables(source, header) if source.format in ("text table", "xlsx") else []
+    tables = []
+    for source in identify([path.read_bytes()]):
+        source.require_readable()
+        tables += read_tables(source, header) if source.format in ("text table", "xlsx") else []
     if len(tables) != 1:
         raise UnsupportedDocumentError(f"{path.name} is not one table with the expected header")
     return tables[0]

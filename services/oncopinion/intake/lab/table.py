@@ -13,12 +13,12 @@ from datetime import datetime
 from itertools import islice, pairwise
 from typing import Any
 
-from oncopinion.intake.formats import Source, check_unpacked_size
+from oncopinion.intake.archives import check_unpacked_size
+from oncopinion.intake.formats import Source
 from oncopinion.platform.errors import (
     MalformedDocumentError,
     OncopinionError,
     TooLargeError,
-    UnsupportedDocumentError,
 )
 
 MAX_ROWS = 1_000_000
@@ -103,8 +103,6 @@ def _sheets(source: Source) -> list[tuple[str, list[Row]]]:
     try:
         with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
             check_unpacked_size(sum(member.file_size for member in archive.infolist()))
-            if "xl/workbook.xml" not in archive.namelist():
-                raise UnsupportedDocumentError(f"{source.name} is a zip archive; unpack it")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(
                 io.BytesIO(source.content), read_only=True, data_only=True

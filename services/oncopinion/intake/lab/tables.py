@@ -72,7 +72,7 @@ def _why_not_read(source: Source) -> str:
     for keys, reason in _REFUSALS:
         if read_tables(source, set(keys.split()).intersection):
             return reason
-    return "is not FHIR JSON, a VCF, or a table with a gene column and a change"
+    return "is not FHIR JSON, DICOM, a VCF, or a table with a gene column and a change"
 
 
 def _read(table: Table) -> Sample:

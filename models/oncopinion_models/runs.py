@@ -1,0 +1,84 @@
+"""What training any kind of model involves: an MLflow run, and services to validate on."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
+
+from oncopinion.bundle.card import Card, Figures
+from oncopinion.bundle.files import CARD, Bundle
+from oncopinion.client import Client
+from oncopinion.platform.settings import Settings, Strict, load_settings
+from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
+
+Log = Callable[[str], None]
+OnLoss = Callable[[float], None]
+
+
+class Project(Protocol):
+    """A recipe with its data."""
+
+    @property
+    def recipe(self) -> Strict: ...
+
+    @property
+    def name(self) -> str: ...
+
+    def train(self, on_loss: OnLoss, log: Log) -> Bundle: ...
+
+    def validate(self, client: Client, log: Log) -> Figures: ...
+
+
+def train_bundle(project: Project, out: Path, settings: Settings, log: Log) -> Bundle:
+    with mlflow_failures():
+        client = mlflow_client(settings)
+        run = client.create_run(experiment_id(client, settings, project.name)).info.run_id
+        sections = project.recipe.model_dump(mode="json", exclude={"kind", "card", "ablations"})
+        for section, values in sections.items():
+            for name, value in values.items():
+                client.log_param(run, f"{section}.{name}", value)
+        losses: list[float] = []
+        try:
+            bundle = _validated(project.train(losses.append, log), project, log)
+            bundle.write(out)
+        except BaseException:
+            client.set_terminated(run, "FAILED")
+            raise
+        for step, loss in enumerate(losses):
+            client.log_metric(run, "loss", loss, step=step)
+        for patients, figures in bundle.card.validation.items():
+            for name, figure in figures.items():
+                key = re.sub(r"[^\w ./-]", "", f"{patients}/{name}")
+                client.log_metric(run, key, figure.value)
+        for name in bundle.files:
+            client.log_artifact(run, str(out / name), "bundle")
+        client.set_tag(run, "digest", bundle.digest)
+        client.set_terminated(run)
+    return bundle
+
+
+@contextmanager
+def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
+    """The services with a throwaway home, so that test patients stay out of the site's records."""
+    settings = load_settings()
+    with TemporaryDirectory() as home:
+        bundles = [bundle] if bundle else settings.bundles
+        scratch = settings.model_copy(
+            update={"home": Path(home), "mlflow_uri": None, "bundles": bundles}
+        )
+        with Client(in_process=True, settings=scratch) as client:
+            yield client
+
+
+def with_card(bundle: Bundle, card: Card) -> Bundle:
+    return Bundle({**bundle.files, CARD: card.model_dump_json(indent=1).encode()})
+
+
+def _validated(bundle: Bundle, project: Project, log: Log) -> Bundle:
+    with TemporaryDirectory() as folder:
+        bundle.write(Path(folder))
+        with scratch_client(Path(folder)) as client:
+            figures = project.validate(client, log) | bundle.card.validation
+    return with_card(bundle, bundle.card.model_copy(update={"validation": figures}))

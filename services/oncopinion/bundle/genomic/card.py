@@ -1,0 +1,70 @@
+"""The card of a model that reads genomic findings."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncopinion.bundle.card import Card
+from oncopinion.bundle.steps.encode import EncodeStep
+from oncopinion.platform.settings import Strict
+
+GRAPH = "model.onnx"
+
+
+class GraphOutputs(NamedTuple):
+    logits: NDArray[np.float32]  # [batch, labels + 1]; the last is for all other types.
+    score_change: NDArray[np.float32]  # [batch]
+    input_contributions: NDArray[np.float32]  # [batch, inputs]
+    source_contributions: NDArray[np.float32]  # [batch, sources]
+    pathway_contributions: NDArray[np.float32]  # [batch, pathways, members]
+
+
+class Source(Strict):
+    """A gene, or a group of inputs that belong to no gene."""
+
+    name: str
+    kind: Literal["gene", "genomic factor", "clinical factor"]
+
+
+class PathwayNode(Strict):
+    id: str
+    name: str
+    level: int
+    genes: list[str]
+
+
+class Attribution(Strict):
+    method: str
+    knowledge: str
+    members: int
+    sources: list[Source]
+    pathways: list[PathwayNode]
+
+
+class GroupCalibration(Strict):
+    sharpness: float  # The inverse temperature.
+    set_thresholds: list[float]  # For each label, the least probability that is plausible.
+
+
+class Calibration(Strict):
+    groups: dict[str, GroupCalibration]
+    set_level: float
+    unsupported_slope: float
+    unsupported_intercept: float
+
+
+class Limits(Strict):
+    confident_probability: float
+    min_genes_tested: int
+    max_unsupported_probability: float
+
+
+class GenomicCard(Card):
+    model_files = (GRAPH,)
+
+    kind: Literal["genomic"] = "genomic"
+    encode: EncodeStep
+    attribution: Attribution
+    calibration: Calibration
+    abstention: Limits

@@ -1,0 +1,50 @@
+"""A bundle's check cases: what training computed, which serving must compute again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+from google.protobuf.json_format import MessageToDict, ParseDict
+from numpy.typing import NDArray
+
+from oncopinion.bundle.files import CHECKS, Bundle
+from oncopinion.bundle.genomic.card import GenomicCard, GraphOutputs
+from oncopinion.bundle.runtime import Graph, Tensors
+from oncopinion.bundle.steps.encode import Encoder
+from oncopinion.platform.errors import IntegrityError
+from oncopinion.v1.case_pb2 import Case
+
+_TOLERANCE = 1e-3
+
+
+def pack_checks(cases: list[Case], tensors: Tensors) -> bytes:
+    """`tensors` are the graph's inputs and outputs for `cases`. Their zeros are left out."""
+    packed = {
+        name: {"shape": t.shape, "positions": np.flatnonzero(t), "values": t[t != 0]}
+        for name, t in tensors.items()
+    }
+    content = {"cases": [MessageToDict(case) for case in cases], "tensors": packed}
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def run_checks(bundle: Bundle, graph: Graph, batch: int) -> None:
+    """From the Cases on, and in a full batch, where faults of threading show."""
+    checks = orjson.loads(bundle.files[CHECKS])
+    encoder = Encoder(bundle.card_of(GenomicCard).encode)
+    encoded = [encoder.encode(ParseDict(case, Case())) for case in checks["cases"]]
+    rows = np.arange(max(batch, len(encoded))) % len(encoded)
+    expected = {name: _unpack(packed)[rows] for name, packed in checks["tensors"].items()}
+    found = encoder.stack([encoded[row] for row in rows]) | {"contrast": expected["contrast"]}
+    found |= graph.run(GraphOutputs, found)._asdict()
+    for name, tensor in found.items():
+        if not np.allclose(tensor, expected[name], rtol=_TOLERANCE, atol=_TOLERANCE):
+            raise IntegrityError(
+                f"{bundle.card.name} fails its check cases on {graph.device}: {name}"
+            )
+
+
+def _unpack(packed: Mapping[str, Any]) -> NDArray[np.float32]:
+    tensor = np.zeros(packed["shape"], dtype=np.float32)
+    tensor.flat[packed["positions"]] = packed["values"]
+    return tensor

@@ -1,0 +1,51 @@
+"""What the SEG, the SR and the pictures have in common."""
+
+import io
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from oncopinion.platform.dicom import silence_dicom_libraries
+from oncopinion.v1.explanation_pb2 import ResultFile
+from oncopinion.v1.opinion_pb2 import Assessment
+from oncopinion.v1.region_pb2 import Region, View
+
+silence_dicom_libraries()
+
+RESEARCH = "research use only"
+
+
+class Shown(NamedTuple):
+    """A lesion in one frame."""
+
+    region: Region
+    view: View
+
+    @property
+    def outline(self) -> NDArray[np.int32]:
+        return np.array([(pixel.x, pixel.y) for pixel in self.view.outline], np.int32)
+
+
+def all_views(assessment: Assessment) -> Iterator[Shown]:
+    for region in assessment.explanation.regions:
+        yield from (Shown(region, view) for view in (region.view, *region.other_views))
+
+
+def equipment(assessment: Assessment) -> dict[str, Any]:
+    return {
+        "manufacturer": "Oncopinion",
+        "manufacturer_model_name": assessment.model.name[:64],
+        "software_versions": version("oncopinion"),
+        "device_serial_number": assessment.model.digest.removeprefix("sha256:")[:16],
+        "specific_character_set": "ISO_IR 192",
+    }
+
+
+def as_file(dataset: Dataset, name: str) -> ResultFile:
+    content = io.BytesIO()
+    dataset.save_as(content, enforce_file_format=True)
+    return ResultFile(name=name, media_type="application/dicom", content=content.getvalue())

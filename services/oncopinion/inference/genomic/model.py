@@ -1,0 +1,156 @@
+"""One loaded genomic bundle: Cases in, assessments and attributions out."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncopinion.bundle.files import Bundle
+from oncopinion.bundle.genomic.calibration import calibrate
+from oncopinion.bundle.genomic.card import GRAPH, GenomicCard, GraphOutputs
+from oncopinion.bundle.genomic.checks import run_checks
+from oncopinion.bundle.runtime import Graph
+from oncopinion.bundle.steps.encode import Encoded, Encoder
+from oncopinion.bundle.tensors import to_sparse
+from oncopinion.inference.genomic import abstention
+from oncopinion.inference.genomic.comparison import compare_with_record
+from oncopinion.inference.served import ServedModel
+from oncopinion.knowledge.naming import name_variant
+from oncopinion.knowledge.regions import is_genomic
+from oncopinion.platform.batching import Batcher
+from oncopinion.platform.settings import Settings
+from oncopinion.v1 import case_pb2, inference_pb2, opinion_pb2
+
+
+@dataclass(slots=True)
+class Job:
+    """A case on its way through the graph. `output` is complete once nothing is left to run."""
+
+    case: case_pb2.Case
+    encoded: Encoded
+    contrast: opinion_pb2.Contrast
+    output: inference_pb2.ModelOutput
+
+
+class GenomicModel(ServedModel):
+    def __init__(
+        self, version: opinion_pb2.ModelVersion, bundle: Bundle, settings: Settings
+    ) -> None:
+        self.card = bundle.card_of(GenomicCard)
+        self.graph = Graph(bundle.files[GRAPH], settings.device, settings.inference_threads)
+        run_checks(bundle, self.graph, settings.max_batch_size)
+        self._encoder = Encoder(self.card.encode)
+        self._labels = {label: position for position, label in enumerate(self.card.labels)}
+        self._batcher = Batcher(self._run, max_items=settings.max_batch_size)
+        super().__init__(version, self.card, self.graph.device, "float32", self.card.labels)
+
+    def reads(self, case: case_pb2.Case) -> bool:
+        return is_genomic(case)
+
+    def assess(
+        self, case: case_pb2.Case, contrast: opinion_pb2.Contrast
+    ) -> Awaitable[inference_pb2.ModelOutput]:
+        encoded = self._encoder.encode(case)
+        output = inference_pb2.ModelOutput(assessment=self.blank)
+        for position, reason in encoded.findings.unused:
+            output.assessment.unused_findings.add(variant_index=position, reason=reason)
+        if refusal := abstention.before_running(self.card, case, encoded):
+            output.assessment.abstention.CopyFrom(refusal)
+            refused: asyncio.Future[inference_pb2.ModelOutput] = asyncio.Future()
+            refused.set_result(output)
+            return refused
+        return self._batcher.submit(Job(case, encoded, contrast, output))
+
+    async def _run(self, jobs: list[Job]) -> list[inference_pb2.ModelOutput]:
+        outputs = await asyncio.to_thread(self.graph.run, GraphOutputs, self._graph_inputs(jobs))
+        self._finish(jobs, outputs)
+        return [job.output for job in jobs]
+
+    def _graph_inputs(self, jobs: Sequence[Job]) -> dict[str, NDArray[np.float32]]:
+        contrast = np.zeros((len(jobs), len(self._labels)), dtype=np.float32)
+        for row, job in zip(contrast, jobs, strict=True):
+            for label, weight in ((job.contrast.label, 1), (job.contrast.versus, -1)):
+                if label:
+                    row[self._labels[label]] = weight
+        return {**self._encoder.stack([job.encoded for job in jobs]), "contrast": contrast}
+
+    def _finish(self, jobs: Sequence[Job], outputs: GraphOutputs) -> None:
+        if not np.isfinite(outputs.logits).all():
+            raise FloatingPointError
+        calibrated = calibrate(
+            self.card.calibration, outputs.logits, [j.encoded.group for j in jobs]
+        )
+        ranks = np.argsort(-outputs.logits[:, :-1], axis=1, kind="stable").tolist()
+        input_totals = outputs.input_contributions.sum(axis=1).tolist()
+        probabilities, plausible, unsupported = (array.tolist() for array in calibrated)
+        for row, job in enumerate(jobs):
+            assessment = job.output.assessment
+            ranked = [self.card.labels[position] for position in ranks[row][:2]]
+            if refusal := abstention.after_running(
+                self.card, job.case, ranked[0], unsupported[row]
+            ):
+                assessment.abstention.CopyFrom(refusal)
+                continue
+            self._predict(job, ranks[row], probabilities[row], plausible[row], unsupported[row])
+            attribution = job.output.attribution
+            attribution.digest = self.version.digest
+            attribution.contrast.label = (
+                job.contrast.label or ranked[ranked[0] == job.contrast.versus]
+            )
+            attribution.contrast.versus = job.contrast.versus
+            attribution.score_change = float(outputs.score_change[row])
+            attribution.input_total = input_totals[row]
+            attribution.sources.CopyFrom(to_sparse(outputs.source_contributions[row]))
+            attribution.pathways.CopyFrom(to_sparse(outputs.pathway_contributions[row]))
+            for variant in job.encoded.findings.counted:
+                for gene in (variant.gene, variant.partner):
+                    if (source := self._encoder.genes.get(gene)) is not None:
+                        attribution.findings.add(source=source, description=name_variant(variant))
+
+    def _predict(
+        self,
+        job: Job,
+        ranks: list[int],
+        probabilities: list[float],
+        plausible: list[bool],
+        unsupported: float,
+    ) -> None:
+        labels, prediction = self.card.labels, job.output.assessment.prediction
+        for position in ranks:
+            prediction.classes.add(label=labels[position], probability=probabilities[position])
+        plausible_labels = [labels[position] for position in ranks if plausible[position]]
+        prediction.plausible_labels.extend(plausible_labels)
+        prediction.plausible_level = self.card.calibration.set_level
+        prediction.confident = probabilities[ranks[0]] >= self.card.abstention.confident_probability
+        prediction.unsupported_probability = unsupported
+        prediction.basis.CopyFrom(_basis(job.encoded))
+        prediction.recorded_diagnosis.CopyFrom(
+            compare_with_record(job.case, self._labels, plausible_labels)
+        )
+
+
+def _basis(encoded: Encoded) -> opinion_pb2.Basis:
+    small, copy_number, fusion = encoded.tested.sum(axis=1).tolist()
+    genes = encoded.tested.shape[1]
+    if encoded.coverage_stated:
+        summary = (
+            f"Of the model's {genes} genes, {small} are known to be tested for small variants, "
+            f"{copy_number} for copy number and {fusion} for fusions. "
+            "The rest is not read as normal."
+        )
+    else:
+        summary = (
+            "Reported findings only: the documents do not say what was tested, so no gene is read "
+            "as normal."
+        )
+    return opinion_pb2.Basis(
+        reported_findings_only=not encoded.coverage_stated,
+        model_genes=genes,
+        small_variant_genes=small,
+        copy_number_genes=copy_number,
+        fusion_genes=fusion,
+        calibration_group=encoded.group,
+        summary=summary,
+    )

@@ -1,0 +1,71 @@
+"""The body part and the side. Descriptions are searched for known words, and are not kept."""
+
+import re
+
+from oncopinion.intake.dicom.objects import DicomObject
+from oncopinion.v1 import image_pb2 as pb
+
+# The first that matches wins: "breast and axilla" is a breast study.
+_BODY_PARTS = {
+    "BREAST": r"breast|mamm[aeio]|mamas?\b|seins?\b|piersi",
+    "AXILLA": r"axill",
+    "THYROID": r"thyroid",
+    "NECK": r"neck|parotid|salivary",
+    "CAROTID": r"carotid",
+    "HEART": r"heart|cardi|echocard|tte\b|epicardial|intracardiac",
+    "LIVER": r"liver|hepat",
+    "KIDNEY": r"kidney|renal",
+    "ABDOMEN": r"abd|gallbladder|pancrea|spleen|retroperit",
+    "FETUS": r"ob\b|obstet|fetal|foetal|pregnan",
+    "PELVIS": r"pelvi|gyn|uter|ovar|bladder|endovaginal|endocavitary",
+    "PROSTATE": r"prostat|endorectal",
+    "SCROTUM": r"scrot|testi[cs]|testes",
+    "LYMPHNODE": r"lymph|groin|inguinal",
+    "VESSEL": r"vascular|venous|vein|arter|aort|dvt\b",
+    "EXTREMITY": r"extremit|musculosk|msk\b|shoulder|elbow|wrist|knee|ankle|thigh|hip\b",
+    "HEAD": r"head\b|brain|transcranial",
+    "CHEST": r"chest|thora[xc]|lung",
+}
+_BODY_PART_WORDS = {part: re.compile(rf"\b(?:{words})") for part, words in _BODY_PARTS.items()}
+_NOT_A_PART = ("UNKNOWN", "OTHER", "NONE", "NA", "SMALLPART", "SMALLPARTS")
+_SIDE_WORDS = {
+    pb.LATERALITY_LEFT: re.compile(r"\b(left|lt)\b|^l$|\bl (?=breast)|breast l\b"),
+    pb.LATERALITY_RIGHT: re.compile(r"\b(right|rt)\b|^r$|\br (?=breast)|breast r\b"),
+}
+
+
+def body_part(found: DicomObject) -> str:
+    tagged, series = found.text("BodyPartExamined"), _named_part(found.text("SeriesDescription"))
+    term = re.sub("[^A-Z]", "", tagged.upper())[:16]
+    if term and term not in _NOT_A_PART:
+        term = "BREAST" if re.search("BREAST|^MAM", term) else term
+        # The axilla is scanned in the same sitting, often under the breast's tag.
+        return series if (term, series) == ("BREAST", "AXILLA") else term
+    coded = [
+        str(item.get("CodeMeaning")) for item in found.dataset.get("AnatomicRegionSequence", ())
+    ]
+    others = [found.text("StudyDescription"), found.text("ProtocolName")]
+    # An ultrasound's third image type is the scanner's preset.
+    others += map(str, found.values("ImageType")[2:3]) if found.modality == "US" else ()
+    return next(filter(None, [*map(_named_part, coded), series, *map(_named_part, others)]), "")
+
+
+def laterality(found: DicomObject) -> pb.Laterality.ValueType:
+    """Sources that disagree give no side."""
+    texts = [
+        str(found.of_frame(0, "FrameAnatomySequence", "FrameLaterality") or ""),
+        *map(
+            found.text, ("ImageLaterality", "Laterality", "BodyPartExamined", "SeriesDescription")
+        ),
+    ]
+    sides = {s for text in texts for s, words in _SIDE_WORDS.items() if words.search(_words(text))}
+    return sides.pop() if len(sides) == 1 else pb.LATERALITY_UNSPECIFIED
+
+
+def _words(text: str) -> str:
+    return re.sub("[^a-z]+", " ", text.lower()).strip()
+
+
+def _named_part(text: str) -> str:
+    words = _words(text)
+    return next((part for part, named in _BODY_PART_WORDS.items() if named.search(words)), "")

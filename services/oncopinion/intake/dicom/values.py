@@ -1,0 +1,52 @@
+"""Stored values as what they stand for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+
+from oncopinion.intake.dicom.objects import DicomObject
+
+_INT16 = np.iinfo(np.int16)
+
+
+def real_values(found: DicomObject, stored: NDArray[Any]) -> NDArray[Any]:
+    """Color becomes 8-bit RGB. Gray is rescaled, and higher is brighter."""
+    interpretation = found.text("PhotometricInterpretation").upper()
+    if interpretation == "PALETTE COLOR":
+        return np.take(_palette(found, stored), stored, axis=0)
+    if stored.ndim == 4:
+        excess_bits = max(int(found.dataset.BitsStored) - 8, 0)
+        return (stored >> excess_bits).astype(np.uint8) if excess_bits else stored
+    if interpretation == "MONOCHROME1":
+        # Mirrored within the range that the stored bits span.
+        ends = -1 if found.dataset.PixelRepresentation else (1 << found.dataset.BitsStored) - 1
+        stored = ends - stored
+    if found.dataset.get("ModalityLUTSequence"):
+        return apply_modality_lut(stored, found.dataset)
+    return _rescaled(found, stored)
+
+
+def _palette(found: DicomObject, stored: NDArray[Any]) -> NDArray[np.uint8]:
+    indices = np.arange(int(stored.max()) + 1, dtype=stored.dtype)
+    colors = apply_color_lut(indices, found.dataset)[:, :3]
+    return (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8)
+
+
+def _rescaled(found: DicomObject, stored: NDArray[Any]) -> NDArray[Any]:
+    def of_each_frame(keyword: str, default: float) -> NDArray[np.float64]:
+        group = "PixelValueTransformationSequence"
+        stated = (found.of_frame(frame, group, keyword) for frame in range(len(stored)))
+        return np.array([default if v in (None, "") else float(v) for v in stated])[:, None, None]
+
+    slopes, intercepts = of_each_frame("RescaleSlope", 1), of_each_frame("RescaleIntercept", 0)
+    if not (slopes.all() and np.isfinite([slopes, intercepts]).all()):
+        raise ValueError
+    if (slopes == 1).all() and not intercepts.any():
+        return stored
+    values: NDArray[Any] = stored * slopes.astype(np.float32) + intercepts.astype(np.float32)
+    whole = stored.dtype.kind != "f" and (slopes == 1).all() and not (intercepts % 1).any()
+    if whole and _INT16.min <= values.min() and values.max() <= _INT16.max:
+        return values.astype(np.int16)
+    return values
