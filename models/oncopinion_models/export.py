@@ -24,7 +24,8 @@ flavors:
 def to_onnx(
     module: torch.nn.Module, example: Tensors, outputs: Sequence[str], *, any_batch: bool
 ) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     batch = torch.export.Dim("batch")
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

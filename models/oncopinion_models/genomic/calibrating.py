@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from oncopinion.bundle.card import Figure
 from oncopinion.bundle.genomic.calibration import (
     Floats,
     calibrate,
@@ -15,7 +16,6 @@ from oncopinion.bundle.genomic.calibration import (
     unsupported_margin,
     unsupported_probability,
 )
-from oncopinion.bundle.card import Figure
 from oncopinion.bundle.genomic.card import Calibration, GroupCalibration, Limits
 from oncopinion.bundle.steps.encode import GROUPS
 from oncopinion_models.genomic.recipe import Calibrating

@@ -32,5 +32,6 @@ def run_ablations(name: str, data: Path, only: list[str], cache: Path | None, lo
         decider, card = project.decider_and_card(reader)
         networks = Networks(recipe.steps, reader.read, decider.decide)
         examples = project.split.half_of_unseen_site(sealed=False)
-        figures[row] = headline([answer_directly(networks, card.abstention, e) for e in examples])
+        with reader.quickly():
+            figures[row] = headline([answer_directly(networks, card.abstention, e) for e in examples])
     return figures

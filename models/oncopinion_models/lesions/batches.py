@@ -19,6 +19,7 @@ from oncopinion_models.lesions.scanners import decoy_box, on_another_scanner, wi
 
 _CLOSE_SHARE = 0.4
 _EASIEST_SHARE = 0.4
+_DECOY_SHARE = 0.15
 
 
 class Batch(NamedTuple):
@@ -35,10 +36,14 @@ def batches(examples: list[Example], recipe: LesionRecipe) -> Iterator[Batch]:
     training, draw = recipe.training, np.random.default_rng(recipe.training.seed)
     ordered = _easy_first(examples, recipe.steps) if training.curriculum else examples
     close = round(_CLOSE_SHARE * training.batch_size) if recipe.steps.close_view else 0
+    normal = [example for example in examples if not example.has_lesion]
     for step in range(training.steps):
         reached = _EASIEST_SHARE + 2 * step / training.steps if training.curriculum else 1
         chosen = draw.integers(round(len(ordered) * min(reached, 1)), size=training.batch_size)
-        rows = [_row(ordered[n], recipe, draw, close=k < close) for k, n in enumerate(chosen)]
+        picked = [ordered[position] for position in chosen]
+        if training.hard_negatives and normal:
+            picked[-1] = normal[draw.integers(len(normal))]
+        rows = [_row(one, recipe, draw, close=row < close) for row, one in enumerate(picked)]
         yield Batch(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
 
 
@@ -71,7 +76,10 @@ def _row(
         scan = with_calipers(scan, decoy_box(scan, draw), draw)
     picture = working_picture(scan, 1, steps.longest_side)
     mask = working_mask(example, picture)
-    window = _close(mask, steps, draw) if close else _whole(picture, draw)
+    if close and recipe.training.hard_negatives and draw.random() < _DECOY_SHARE:
+        window = _darkest_elsewhere(picture, mask, steps, draw)
+    else:
+        window = _close(mask, steps, draw) if close else _whole(picture, draw)
     window = window._replace(angle=draw.normal(0, 0.08), mirrored=draw.random() < 0.5)
     target = window.view(mask.astype(np.float32), steps.view_side)
     inside = (target > 0.5).astype(np.uint8)
@@ -95,6 +103,16 @@ def _whole(picture: Picture, draw: Generator) -> Window:
     zoom = np.exp(draw.uniform(-0.2, 0.3) + draw.uniform((-0.15, -0.15), (0.15, 0.2)))
     x, y = draw.uniform((0.42, 0.42), (0.58, 0.6))
     return Window(x * width, y * height, zoom[0] * width, zoom[1] * height)
+
+
+def _darkest_elsewhere(picture: Picture, mask: Mask, steps: Steps, draw: Generator) -> Window:
+    """A fat lobule, a rib or a shadow: what is most easily taken for a lesion."""
+    side = draw.uniform(0.2, 0.5) * steps.longest_side
+    inner, outer = (cv2.blur(picture, (round(side * share),) * 2) for share in (0.3, 0.8))
+    near = cv2.blur(mask.astype(np.float32), (round(side),) * 2) > 0
+    contrast = np.where(near, np.inf, inner - outer)[: len(picture) * 3 // 4]
+    y, x = divmod(int(contrast.argmin()), contrast.shape[1])
+    return Window(x, y, side, side)
 
 
 def _close(mask: Mask, steps: Steps, draw: Generator) -> Window:

@@ -39,7 +39,7 @@ def learn_usual_images(reader: Reader, examples: list[Example], recipe: LesionRe
         scan = on_another_scanner(example.scan, example.mask, draw) if number % 2 else example.scan
         picture = working_picture(scan, 1, steps.longest_side)
         view = torch.from_numpy(Window.whole(picture).view(picture, steps.view_side))
-        with torch.no_grad():
+        with torch.no_grad(), reader.quickly():
             textures.append(reader.texture(reader.feature_maps(view[None])))
     reader.learn_what_is_usual(torch.cat(textures))
 
@@ -147,7 +147,7 @@ def _fit_malignancy(
     prior = np.log(decision.prevalence[LABELS[1]] / decision.prevalence[LABELS[0]])
     gains = gains * scale * decision.sharpness
     decider.zone_gains, decider.measure_gains = gains[0] * views, gains[1:]
-    decider.baseline[0] = prior + (bias - prior) * decision.sharpness
+    decider.usual_log_odds[0] = prior + (bias - prior) * decision.sharpness
 
 
 def _fit_presence(decider: Decider, seen: list[Seen], recipe: LesionRecipe) -> None:

@@ -30,7 +30,7 @@ class Decider(nn.Module):
         self.least, self.most = fitted(measures), fitted(measures)
         self.usual_measures, self.measure_gains = fitted(measures), fitted(measures)
         self.presence_gains, self.presence_bias = fitted(3), fitted(1)
-        self.baseline = fitted(1)
+        self.usual_log_odds = fitted(1)
         self.descriptor_gains, self.descriptor_biases = (fitted(sum(self.sizes)) for _ in range(2))
 
     def forward(
@@ -42,7 +42,7 @@ class Decider(nn.Module):
         by_zone = cells.sum((3, 4))
         zone_parts = torch.cat([by_zone[:, 1], by_zone[:, 0].sum(1, keepdim=True)], 1)
         feature_parts = (self.bounded(measured) - self.usual_measures) * self.measure_gains
-        malignancy = self.baseline + zone_parts.sum(1) + feature_parts.sum(1)
+        malignancy = self.usual_log_odds + zone_parts.sum(1) + feature_parts.sum(1)
         lesion = ((presence * self.presence_gains).sum(1) + self.presence_bias).sigmoid()
         malignant = lesion * malignancy.sigmoid()
         said = self.pooled(evidence, zones)[:, :, 1:].sum((1, 3))
@@ -55,7 +55,7 @@ class Decider(nn.Module):
         return (
             torch.stack([lesion - malignant, malignant, 1 - lesion], 1),
             malignancy,
-            self.baseline.expand(len(measured)),
+            self.usual_log_odds.expand(len(measured)),
             zone_parts,
             feature_parts,
             cells[:, 1].sum(1),

@@ -22,10 +22,12 @@ from oncopinion_models.runs import with_card
 
 _LEAST_EXTERNAL_BYTES = 4096
 _ALIGNMENT = 64
+# With all 127, pairs of products overflow 16 bits on processors that lack VNNI.
+_LEVELS = 64
 
 
 def round_weights(reader: Reader) -> None:
-    """To the 8 bits in which they are stored, so that calibration sees what is served."""
+    """To the levels in which they are stored, so that calibration sees what is served."""
     for layer in reader.modules():
         if isinstance(layer, nn.Linear):
             levels, scales = _quantized(layer.weight.detach().numpy().T)
@@ -55,7 +57,7 @@ def build_bundle(reader: Reader, decider: Decider, card: LesionCard) -> Bundle:
 
 def _quantized(weight: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """With a scale for each column."""
-    scales = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(127)
+    scales = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(_LEVELS)
     return np.rint(weight / scales).astype(np.int8), scales
 
 

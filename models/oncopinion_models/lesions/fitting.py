@@ -55,7 +55,7 @@ def _fit(
     )
     recent = 0.0
     for step, batch in enumerate(batches(examples, recipe), start=1):
-        with torch.autocast("cpu", torch.bfloat16, enabled=training.bfloat16):
+        with reader.quickly():
             outputs = reader(batch.views, batch.measured)
         loss = total_loss(outputs, batch, recipe)
         optimizer.zero_grad()
@@ -72,7 +72,7 @@ def _fit(
 
 def _fingerprint(recipe: LesionRecipe, examples: list[Example]) -> str:
     """Of all that the reader's weights depend on."""
-    later = {"shape_prior", "max_lesions"} | (
+    later = {"mirror", "shape_prior", "max_lesions"} | (
         set() if recipe.steps.measures_as_input else {"measures"}
     )
     parts = recipe.network, recipe.training, recipe.steps.model_dump(exclude=later)

@@ -38,6 +38,6 @@ def phantom(
     )
     echo *= 1 - 0.78 * cv2.GaussianBlur(body, (0, 0), width / (110 if lobed else 400))
     echo *= np.exp((-2.5 if lobed else 2) * cv2.GaussianBlur(behind, (0, 0), width / 80))
-    speckle = np.hypot(noise(width / 3, height / 1.5), noise(width / 3, height / 1.5))
-    scan = 255 * np.tanh(0.42 * echo * (0.62 + 0.33 * speckle))
+    speckle = np.hypot(noise(width / 5, height / 2), noise(width / 5, height / 2))
+    scan = 255 * np.tanh(0.42 * echo * (0.72 + 0.22 * cv2.GaussianBlur(speckle, (0, 0), 0.8)))
     return scan.astype(np.uint8), inside.astype(np.uint8)

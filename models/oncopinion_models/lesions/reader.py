@@ -27,6 +27,7 @@ class Reader(nn.Module):
         super().__init__()
         network, side = recipe.network, recipe.steps.view_side
         self.cells, width = side // PATCH, network.width
+        self.in_bfloat16 = recipe.training.bfloat16
         backbone = _backbone(network, side)
         embeddings = backbone.embeddings
         colored = embeddings.patch_embeddings.projection
@@ -83,7 +84,8 @@ class Reader(nn.Module):
 
     @staticmethod
     def texture(maps: list[Tensor]) -> Tensor:
-        return maps[-1].mean((2, 3))
+        """The middle map tells other images best from other scanners."""
+        return maps[1].float().mean((2, 3))
 
     def learn_what_is_usual(self, textures: Tensor) -> None:
         """Strangeness becomes the Mahalanobis distance from these."""
@@ -91,10 +93,13 @@ class Reader(nn.Module):
         self.usual = textures.mean(0)
         self.whitening = (axes / (spreads + _SHRINKAGE * spreads.mean()).sqrt()).T.contiguous()
 
-    @torch.inference_mode()
+    def quickly(self) -> torch.autocast:
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16)
+
+    @torch.no_grad()
     def read(self, inputs: Tensors) -> ReaderOutputs:
         outputs = self(*map(torch.from_numpy, inputs.values()))
-        return ReaderOutputs(*(np.ascontiguousarray(output.numpy()) for output in outputs))
+        return ReaderOutputs(*(np.ascontiguousarray(output.float().numpy()) for output in outputs))
 
 
 def zone_weights(zones: Tensor, *, mask_attention: bool) -> Tensor:

@@ -56,6 +56,7 @@ class Training(Strict):
     shape_loss: float
     descriptor_loss: float
     curriculum: bool
+    hard_negatives: bool
     decoy_calipers: float = Field(ge=0, le=1)
 
 

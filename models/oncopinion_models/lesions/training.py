@@ -45,7 +45,8 @@ class LesionProject:
 
     def decider_and_card(self, reader: Reader) -> tuple[Decider, LesionCard]:
         recipe = self.recipe
-        seen = calibrating.see(reader, self.split.calibration, recipe)
+        with reader.quickly():
+            seen = calibrating.see(reader, self.split.calibration, recipe)
         decider = calibrating.fit_decider(seen, recipe)
         networks = Networks(recipe.steps, reader.read, decider.decide)
         calibration, limits = calibrating.fit_limits(networks, seen, recipe)

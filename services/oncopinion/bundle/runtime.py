@@ -28,8 +28,6 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Without it, int8 sums saturate on processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         # Weights stored in 8 bits are then expanded once, and a float graph stays one.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         if beside:

@@ -33,6 +33,7 @@ class Steps(Strict):
     window_scale: float  # The close view's side is this many lesions, plus the margin.
     window_margin: float
     close_view: bool
+    mirror: bool  # Each view is also read left to right, and the two are averaged.
     shape_prior: bool
     max_lesions: int  # In one frame.
     measures: list[Measure]

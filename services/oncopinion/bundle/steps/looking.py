@@ -79,7 +79,12 @@ def _read_view(
         inputs["measured"] = (unknown if mask is None else measure(picture, mask, steps.measures))[
             None
         ]
-    return read(inputs)
+    seen = read(inputs)
+    if not steps.mirror:
+        return seen
+    other = read(inputs | {"view": np.ascontiguousarray(inputs["view"][..., ::-1])})
+    other = other._replace(outline=other.outline[..., ::-1], evidence=other.evidence[..., ::-1])
+    return ReaderOutputs(*((first + second) / 2 for first, second in zip(seen, other, strict=True)))
 
 
 def _overlap(mask: Mask, other: Mask) -> bool:

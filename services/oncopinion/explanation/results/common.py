@@ -1,7 +1,6 @@
 """What the SEG, the SR and the pictures have in common."""
 
 import io
-from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -26,13 +25,22 @@ class Shown(NamedTuple):
     view: View
 
     @property
+    def decides(self) -> bool:
+        return self.view == self.region.view
+
+    @property
     def outline(self) -> NDArray[np.int32]:
         return np.array([(pixel.x, pixel.y) for pixel in self.view.outline], np.int32)
 
 
-def all_views(assessment: Assessment) -> Iterator[Shown]:
+def key_frames(assessment: Assessment) -> dict[tuple[int, int], list[Shown]]:
+    """By image and frame number. Each lesion has one frame in each image that shows it."""
+    frames: dict[tuple[int, int], list[Shown]] = {}
     for region in assessment.explanation.regions:
-        yield from (Shown(region, view) for view in (region.view, *region.other_views))
+        views = reversed([region.view, *region.other_views])
+        for position, view in {view.image_index: view for view in views}.items():
+            frames.setdefault((position, view.frame.number), []).append(Shown(region, view))
+    return dict(sorted(frames.items()))
 
 
 def equipment(assessment: Assessment) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from pydicom import Dataset
 
-from oncopinion.explanation.results.common import Shown, all_views, as_file
+from oncopinion.explanation.results.common import as_file, key_frames
 from oncopinion.explanation.results.overlay import overlay
 from oncopinion.explanation.results.report import report
 from oncopinion.explanation.results.segmentation import segmentation
@@ -26,17 +26,15 @@ def result_files(
     """Names start with the opinion's id, so that no other opinion's files are overwritten."""
     stem = f"{opinion.id[:8]}-{assessment.model.name}"
     yield from _dicom_files(opinion, assessment, body_part, headers, stem)
-    key_frames: defaultdict[tuple[int, int], list[Shown]] = defaultdict(list)
-    for region in assessment.explanation.regions:
-        view = region.view
-        key_frames[view.image_index, view.frame.number].append(Shown(region, view))
-    for (position, number), shown in key_frames.items():
-        image = opinion.case.images[position]
-        yield ResultFile(
-            name=f"{stem}-image{position + 1}-frame{number}.png",
-            media_type="image/png",
-            content=overlay(assessment, image, load_pixels(blobs, image.pixels)[number - 1], shown),
-        )
+    for (position, number), shown in key_frames(assessment).items():
+        if deciding := [one for one in shown if one.decides]:
+            image = opinion.case.images[position]
+            scan = load_pixels(blobs, image.pixels)[number - 1]
+            yield ResultFile(
+                name=f"{stem}-image{position + 1}-frame{number}.png",
+                media_type="image/png",
+                content=overlay(assessment, image, scan, deciding),
+            )
 
 
 def _dicom_files(
@@ -53,13 +51,13 @@ def _dicom_files(
                     "can refer to it; ask without the files"
                 )
             studies[image.study_uid][position] = Dataset.from_json(headers[instance])
-    views = list(all_views(assessment))
+    frames = key_frames(assessment)
     for number, sources in enumerate(studies.values(), start=1):
         segmented = []
-        for position, source in sources.items():
-            if shown := [one for one in views if one.view.image_index == position]:
-                seg = segmentation(opinion, assessment, source, shown, position + 1)
-                segmented += [(one, seg) for one in shown if one.view == one.region.view]
-                yield as_file(seg, f"{stem}-image{position + 1}-seg.dcm")
+        for instance_number, ((position, frame), shown) in enumerate(frames.items(), start=1):
+            if position in sources:
+                seg = segmentation(opinion, assessment, sources[position], shown, instance_number)
+                segmented += [(one, seg) for one in shown if one.decides]
+                yield as_file(seg, f"{stem}-image{position + 1}-frame{frame}-seg.dcm")
         document = report(opinion, assessment, body_part, list(sources.values()), segmented)
         yield as_file(document, f"{stem}-study{number}-sr.dcm")

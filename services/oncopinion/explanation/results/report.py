@@ -142,15 +142,13 @@ def _lesion(
 
 def _segment_frame(shown: Shown, seg: hd.seg.Segmentation) -> hd.sr.ReferencedSegmentationFrame:
     (segment,) = seg.get_segment_numbers(segment_label=shown.region.name)
-    for number, groups in enumerate(seg.PerFrameFunctionalGroupsSequence, start=1):
-        (source,) = groups.DerivationImageSequence[0].SourceImageSequence
-        frame = source.get("ReferencedFrameNumber")
-        its_segment = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
-        if (its_segment, frame or 1) == (segment, shown.view.frame.number):
-            image = hd.sr.SourceImageForSegmentation(
-                source.ReferencedSOPClassUID, source.ReferencedSOPInstanceUID, frame and [frame]
-            )
-            return hd.sr.ReferencedSegmentationFrame(
-                seg.SOPClassUID, seg.SOPInstanceUID, number, segment, image
-            )
-    raise LookupError
+    groups = seg.PerFrameFunctionalGroupsSequence
+    numbers = [one.SegmentIdentificationSequence[0].ReferencedSegmentNumber for one in groups]
+    (source,) = groups[0].DerivationImageSequence[0].SourceImageSequence
+    frame = source.get("ReferencedFrameNumber")
+    image = hd.sr.SourceImageForSegmentation(
+        source.ReferencedSOPClassUID, source.ReferencedSOPInstanceUID, frame and [frame]
+    )
+    return hd.sr.ReferencedSegmentationFrame(
+        seg.SOPClassUID, seg.SOPInstanceUID, numbers.index(segment) + 1, segment, image
+    )

@@ -1,4 +1,4 @@
-"""The outlines in one source image as a DICOM SEG."""
+"""The outlines in one source frame as a DICOM SEG."""
 
 import uuid
 
@@ -22,12 +22,9 @@ def derived_uid(opinion: Opinion, *names: str) -> hd.UID:
 def segmentation(
     opinion: Opinion, assessment: Assessment, source: Dataset, shown: list[Shown], number: int
 ) -> hd.seg.Segmentation:
-    model, names = assessment.model, list(dict.fromkeys(one.region.name for one in shown))
-    labels = np.zeros((int(source.get("NumberOfFrames", 1)), source.Rows, source.Columns), np.uint8)
-    # Where outlines touch, the more suspicious lesion keeps the pixel.
-    for one in reversed(shown):
-        frame = labels[one.view.frame.number - 1]
-        frame[filled(one.outline, frame.shape) > 0] = names.index(one.region.name) + 1
+    model, names = assessment.model, [one.region.name for one in shown]
+    frame = shown[0].view.frame.number
+    masks = np.stack([filled(one.outline, (source.Rows, source.Columns)) for one in shown], axis=-1)
     algorithm = hd.AlgorithmIdentificationSequence(
         name=model.name, version=model.version, family=codes.DCM.ArtificialIntelligence
     )
@@ -44,17 +41,24 @@ def segmentation(
         )
         for position, name in enumerate(names, start=1)
     ]
-    return hd.seg.Segmentation(
-        source_images=[source],
-        pixel_array=labels,
+    # highdicom takes only one frame from a source that has no place in the patient.
+    still = Dataset({element.tag: element for element in source if element.keyword != "NumberOfFrames"})
+    still.NumberOfFrames = 1
+    seg = hd.seg.Segmentation(
+        source_images=[still],
+        pixel_array=masks[None],
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=segments,
         series_instance_uid=derived_uid(opinion, model.name, "SEG", source.StudyInstanceUID),
         series_number=_SERIES_NUMBER,
         series_description=f"AI outlines, {RESEARCH}",
-        sop_instance_uid=derived_uid(opinion, model.name, "SEG", source.SOPInstanceUID, ""),
+        sop_instance_uid=derived_uid(opinion, model.name, "SEG", source.SOPInstanceUID, str(frame)),
         instance_number=number,
         content_label="LESIONS",
         content_description=f"AI outlines, {RESEARCH}",
         **equipment(assessment),
     )
+    for element in seg.iterall():
+        if element.keyword == "SourceImageSequence" and source.get("NumberOfFrames"):
+            element.value[0].ReferencedFrameNumber = frame
+    return seg
