@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 EXAMPLE = ROOT / "examples" / "synthetic-unknown-primary.json"
 SHIPPED = ROOT / "models" / "oncopinion_models" / "reference" / "tumor-origin"
+SHIPPED_ULTRASOUND = SHIPPED.with_name("breast-ultrasound")
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -106,3 +107,8 @@ def client(server):
 @pytest.fixture(scope="session")
 def shipped():
     return Bundle.read(SHIPPED)
+
+
+@pytest.fixture(scope="session")
+def shipped_ultrasound():
+    return Bundle.read(SHIPPED_ULTRASOUND)

@@ -4,6 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pydicom
 from pydicom import Dataset, FileMetaDataset, uid
@@ -12,7 +13,7 @@ from oncopinion.intake.assays import Assays
 from oncopinion.intake.reader import read_case
 from oncopinion.v1.case_pb2 import Assay
 from oncopinion_models.lesions.phantoms import phantom
-from oncopinion_models.lesions.screens import as_bytes, ultrasound_dataset
+from oncopinion_models.lesions.screens import PANEL_LEFT, PANEL_TOP, as_bytes, ultrasound_dataset
 
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
 AXIAL = [1, 0, 0, 0, 1, 0]
@@ -60,6 +61,20 @@ def ct_slice(number, position, orientation=AXIAL, pixels=None, **tags):
         "PixelSpacing": [0.5, 0.75],
     }
     return with_tags(dataset, **usual | tags)
+
+
+def on_screen(mask):
+    """A scan's mask, placed as `ultrasound` places the scan."""
+    return np.pad(mask, ((PANEL_TOP, 24), (PANEL_LEFT, 40)))
+
+
+def outlined(view, dataset):
+    outline = np.array([(pixel.x, pixel.y) for pixel in view.outline], np.int32)
+    return cv2.fillPoly(np.zeros((dataset.Rows, dataset.Columns), np.uint8), [outline], 1)
+
+
+def dice(first, second):
+    return 2 * np.count_nonzero(first & second) / (first.sum() + second.sum())
 
 
 def files(*datasets):

@@ -6,6 +6,7 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from oncopinion.bundle.steps.outlines import filled
 from oncopinion.explanation.results.common import RESEARCH, Shown, equipment
@@ -41,9 +42,9 @@ def segmentation(
         )
         for position, name in enumerate(names, start=1)
     ]
-    # highdicom takes only one frame from a source that has no place in the patient.
-    still = Dataset({element.tag: element for element in source if element.keyword != "NumberOfFrames"})
-    still.NumberOfFrames = 1
+    # From a source with no place in the patient, highdicom takes only a single-frame object.
+    still = Dataset({e.tag: e for e in source if e.keyword not in ("NumberOfFrames", "SOPClassUID")})
+    still.SOPClassUID = SecondaryCaptureImageStorage
     seg = hd.seg.Segmentation(
         source_images=[still],
         pixel_array=masks[None],
@@ -59,6 +60,8 @@ def segmentation(
         **equipment(assessment),
     )
     for element in seg.iterall():
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = source.SOPClassUID
         if element.keyword == "SourceImageSequence" and source.get("NumberOfFrames"):
             element.value[0].ReferencedFrameNumber = frame
     return seg
