@@ -6,14 +6,17 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import orjson
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.client import Client
 from oncopinion.platform.settings import Settings
+from oncopinion_models.lesions.phantoms import phantom
 from tests import fhir
 from tests.benchmarks.graph import median_seconds
-from tests.conftest import EXAMPLE, SHIPPED, RunningService, five_services, run_cli
+from tests.conftest import EXAMPLE, ROOT, SHIPPED, RunningService, five_services, run_cli
+from tests.dicom import files, ultrasound
 
 
 def synthetic_reports(count, variants, *, with_panel):
@@ -43,10 +46,22 @@ def synthetic_lists(count, variants):
     ]
 
 
+def synthetic_scans(count, frames):
+    """Screens of 776 by 605 pixels. A loop drifts over its mass."""
+
+    def scan(seed):
+        wide = phantom(seed, 640 + 2 * frames, lobed=seed % 2)[0][:533]
+        loop = np.stack([wide[:, 2 * frame : 2 * frame + 640] for frame in range(frames)])
+        return ultrasound(loop if frames > 1 else loop[0])
+
+    return files(*map(scan, range(count)))
+
+
 def _per_second(count, work):
     start = time.perf_counter()
     work()
-    return f"{count / (time.perf_counter() - start):,.0f} a second"
+    rate = count / (time.perf_counter() - start)
+    return f"{rate:,.{0 if rate >= 10 else 1}f} a second"
 
 
 def _ask_all(client, reports):
@@ -68,6 +83,8 @@ def time_interfaces():
         "7 variants, 410 genes listed": synthetic_reports(2000, 7, with_panel=True),
         "5,000 variants": synthetic_reports(20, 5000, with_panel=False),
         "7 variants as CSV": synthetic_lists(2000, 7),
+        "one ultrasound image": synthetic_scans(200, 1),
+        "a loop of 100 frames": synthetic_scans(10, 100),
     }
     with TemporaryDirectory() as folder:
         home, cases = Path(folder, "home"), Path(folder, "cases")
@@ -79,6 +96,15 @@ def time_interfaces():
             yield from _time_client("gRPC, five processes", client, workloads)
         seconds = median_seconds(lambda: run_cli(home, "ask", EXAMPLE).check_returncode(), 3)
         yield "`ask`, with start-up", "the example", f"{seconds:.2f} s"
+        scan = ROOT / "examples" / "synthetic-breast-ultrasound.dcm"
+        for options in ([], ["--dicom", Path(folder, "results")]):
+            ask = partial(run_cli, home, "ask", scan, *options)
+            seconds = median_seconds(lambda ask=ask: ask().check_returncode(), 3)
+            yield (
+                " ".join(["`ask", *options[:1]]) + "`, with start-up",
+                "an image",
+                f"{seconds:.2f} s",
+            )
         cases.mkdir()
         reports = workloads["7 variants"]
         for number, report in enumerate(reports):

@@ -48,7 +48,11 @@ def test_the_zones_share_out_each_cell_and_the_posterior_one_is_below():
     zones = zones_of(view, 12)
 
     assert zones.sum(0) == pytest.approx(1, abs=1e-5)
-    assert [zones[:, row, column].argmax() for row, column in [(4, 6), (10, 6), (0, 6)]] == [0, 2, 3]
+    assert [zones[:, row, column].argmax() for row, column in [(4, 6), (10, 6), (0, 6)]] == [
+        0,
+        2,
+        3,
+    ]
     assert zones[1, 4, 3] > 0.4
 
 
@@ -66,6 +70,8 @@ def test_a_dark_mass_with_a_shadow_measures_as_one():
     picture = -2 * ellipse().astype(np.float32)
     picture[101:, 60:141] = -1
 
-    found = measure(picture, ellipse(), ["echogenicity", "posterior brightness", "margin sharpness"])
+    found = measure(
+        picture, ellipse(), ["echogenicity", "posterior brightness", "margin sharpness"]
+    )
 
     assert found == pytest.approx([-1.7, -1, 1.8], abs=0.2)

@@ -62,7 +62,10 @@ def test_weights_outside_the_bundle_are_refused(shipped_ultrasound):
 
 
 def test_the_heat_map_changes_with_the_weights_even_when_the_outline_does_not(shipped_ultrasound):
-    steps, networks = shipped_ultrasound.card.steps, load_networks(shipped_ultrasound, "cpu", 1, int8=False).networks
+    steps, networks = (
+        shipped_ultrasound.card.steps,
+        load_networks(shipped_ultrasound, "cpu", 1, int8=False).networks,
+    )
     files = with_shuffled_weights(shipped_ultrasound).files
     shuffled = Graph(files[READER], "cpu", 1, {WEIGHTS: files[WEIGHTS]})
     correlations = []

@@ -18,7 +18,11 @@ from tests.dicom import ct_slice, dice, files, on_screen, outlined, ultrasound
 
 # Off center both ways, so that no flip, transposition or missed panel leaves it in place.
 SCAN, MASK = phantom(0, center=(0.27, 0.3))
-PERSON = {"PatientName": "Müller^Zoë", "SpecificCharacterSet": "ISO_IR 100", "AccessionNumber": "A7"}
+PERSON = {
+    "PatientName": "Müller^Zoë",
+    "SpecificCharacterSet": "ISO_IR 100",
+    "AccessionNumber": "A7",
+}
 LOOP = np.stack([phantom(0, center=(0.27 + 0.01 * n, 0.3))[0] for n in range(3)])
 
 

@@ -56,7 +56,13 @@ def test_a_mass_is_outlined_measured_and_described(assess):
     # The phantom's ellipse is 0.32 by 0.17 of 384 pixels.
     assert (region.size.width_mm, region.size.height_mm) == pytest.approx((12.3, 6.5), abs=1)
     described = {term.name: term.value for term in region.descriptors}
-    assert described.keys() == {"shape", "margin", "echo pattern", "posterior features", "orientation"}
+    assert described.keys() == {
+        "shape",
+        "margin",
+        "echo pattern",
+        "posterior features",
+        "orientation",
+    }
     assert (described["orientation"], described["margin"]) == ("parallel", "circumscribed")
     assert sum(chances(assessment.prediction).values()) == pytest.approx(1)
     assert "35% of patients have a cancer" in assessment.prediction.basis.summary

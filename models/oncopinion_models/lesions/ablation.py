@@ -33,5 +33,7 @@ def run_ablations(name: str, data: Path, only: list[str], cache: Path | None, lo
         networks = Networks(recipe.steps, reader.read, decider.decide)
         examples = project.split.half_of_unseen_site(sealed=False)
         with reader.quickly():
-            figures[row] = headline([answer_directly(networks, card.abstention, e) for e in examples])
+            figures[row] = headline(
+                [answer_directly(networks, card.abstention, e) for e in examples]
+            )
     return figures

@@ -79,7 +79,7 @@ class Reader(nn.Module):
             tokens = block(tokens)
             if depth in self.taps:
                 cells = functional.layer_norm(tokens[:, 1:], tokens.shape[-1:])
-                maps.append(cells.transpose(1, 2).unflatten(2, (self.cells, self.cells)))
+                maps.append(torch.unflatten(cells.transpose(1, 2), 2, (self.cells, self.cells)))
         return maps
 
     @staticmethod

@@ -43,7 +43,9 @@ def segmentation(
         for position, name in enumerate(names, start=1)
     ]
     # From a source with no place in the patient, highdicom takes only a single-frame object.
-    still = Dataset({e.tag: e for e in source if e.keyword not in ("NumberOfFrames", "SOPClassUID")})
+    still = Dataset(
+        {e.tag: e for e in source if e.keyword not in ("NumberOfFrames", "SOPClassUID")}
+    )
     still.SOPClassUID = SecondaryCaptureImageStorage
     seg = hd.seg.Segmentation(
         source_images=[still],
