@@ -3,6 +3,7 @@
 import orjson
 
 from oncopinion.intake.assays import Assays
+from oncopinion.intake.linking import Linking
 from oncopinion.intake.reader import read_case
 from oncopinion.v1.case_pb2 import Assay
 
@@ -109,9 +110,10 @@ def bundle(*resources, **about_patient):
     return {"resourceType": "Bundle", "type": "collection", "entry": entries}
 
 
-def read_documents(*documents, assay=None, assays=None):
+def read_documents(*documents, assay=None, assays=None, patient="", systems=None):
     contents = [d if isinstance(d, bytes) else orjson.dumps(d) for d in documents]
-    return read_case(contents, assay or Assay(), Assays(assays or {})).case
+    linking = Linking(patient, systems or {})
+    return read_case(contents, assay or Assay(), Assays(assays or {}), linking=linking).case
 
 
 def read(*resources, **options):

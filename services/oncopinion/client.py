@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 import orjson
 import uvloop
@@ -20,7 +20,7 @@ from oncopinion.platform.parts import split
 from oncopinion.platform.rpc import invoke, open_channel, remote_service
 from oncopinion.platform.settings import Settings, load_settings
 from oncopinion.v1 import gateway_pb2 as pb
-from oncopinion.v1.case_pb2 import Assay, Case, Document
+from oncopinion.v1.case_pb2 import Assay, Case, Document, Subject
 from oncopinion.v1.explanation_pb2 import ResultFile
 from oncopinion.v1.inference_pb2 import LoadedModel
 from oncopinion.v1.opinion_pb2 import Contrast, Opinion
@@ -41,6 +41,20 @@ Response = TypeVar("Response")
 _STREAMED_BYTES = 16 << 20
 _IN_FLIGHT = 128
 _IN_FLIGHT_BYTES = 64 << 20
+
+
+class About(TypedDict, total=False):
+    assay: AssayLike
+    patient: str  # An id, or an identifier as `system|value`.
+    fetch: bool  # Fetch the patient's FHIR record too.
+    studies: Iterable[str]  # Study Instance UIDs to fetch.
+
+
+class Question(About, total=False):
+    model: str
+    label: str  # With `versus`, the contrast to explain.
+    versus: str
+    store: bool  # Store the SEG and SR in the archive.
 
 
 class Client:
@@ -73,32 +87,16 @@ class Client:
             self.close()
             raise
 
-    def ask(
-        self,
-        *sources: Source,
-        model: str = "",
-        assay: AssayLike = None,
-        label: str = "",
-        versus: str = "",
-    ) -> Opinion:
-        """An opinion on one patient. `label` and `versus` choose the contrast to explain."""
-        contrast = Contrast(label=label, versus=versus)
-        request = pb.AskRequest(model=model, assay=as_assay(assay), contrast=contrast)
-        return self._ask(request, read_documents(sources)).result().opinion
+    def ask(self, *sources: Source, **question: Unpack[Question]) -> Opinion:
+        """An opinion on one patient."""
+        return self._ask(_request(**question), read_documents(sources)).result().opinion
 
     def ask_with_files(
-        self,
-        *sources: Source,
-        model: str = "",
-        assay: AssayLike = None,
-        label: str = "",
-        versus: str = "",
+        self, *sources: Source, **question: Unpack[Question]
     ) -> tuple[Opinion, list[ResultFile]]:
         """As `ask`, with the answers on images as DICOM SEG, DICOM SR and PNG."""
-        contrast = Contrast(label=label, versus=versus)
-        request = pb.AskRequest(
-            model=model, assay=as_assay(assay), contrast=contrast, with_files=True
-        )
+        request = _request(**question)
+        request.with_files = True
         response = self._ask(request, read_documents(sources)).result()
         return response.opinion, list(response.files)
 
@@ -106,7 +104,7 @@ class Client:
         self, cases: Iterable[Source | list[bytes]], *, model: str = "", assay: AssayLike = None
     ) -> Iterator[Opinion | OncopinionError]:
         """An opinion or an error for each case, in order, with many calls under way at once."""
-        common = pb.AskRequest(model=model, assay=as_assay(assay))
+        common = _request(model=model, assay=assay)
         pending: deque[tuple[Future[pb.AskResponse] | InputError, int]] = deque()
         size = 0
         for case in cases:
@@ -122,8 +120,9 @@ class Client:
                 yield _outcome(oldest)
         yield from (_outcome(call) for call, _ in pending)
 
-    def inspect(self, *sources: Source, assay: AssayLike = None) -> Case:
-        request, contents = pb.InspectRequest(assay=as_assay(assay)), read_documents(sources)
+    def inspect(self, *sources: Source, **about: Unpack[About]) -> Case:
+        asked, contents = _request(**about), read_documents(sources)
+        request = pb.InspectRequest(assay=asked.assay, subject=asked.subject)
         calls = self._gateway.Inspect, self._gateway.InspectInParts, pb.InspectInPartsRequest
         inspected: Future[pb.InspectResponse] = self._send(request, contents, *calls)
         return inspected.result().case
@@ -213,6 +212,26 @@ class Client:
             token or client_token(settings),
             f"the gateway at {address}",
         )
+
+
+def _request(
+    assay: AssayLike = None,
+    patient: str = "",
+    fetch: bool = False,
+    studies: Iterable[str] = (),
+    model: str = "",
+    label: str = "",
+    versus: str = "",
+    store: bool = False,
+) -> pb.AskRequest:
+    uids = [studies] if isinstance(studies, str) else studies
+    return pb.AskRequest(
+        assay=as_assay(assay),
+        subject=Subject(patient=patient, fetch_record=fetch, study_uids=uids),
+        model=model,
+        contrast=Contrast(label=label, versus=versus),
+        store_results=store,
+    )
 
 
 def _outcome(call: Future[pb.AskResponse] | InputError) -> Opinion | OncopinionError:

@@ -150,6 +150,10 @@ def test_batch_reads_a_cbioportal_study(server, tmp_path):
     )
     assert first["diagnoses"][0]["cancer_types"] == ["Renal Cell Cancer"]
     assert len(first["studied"]) == 2
+    answers = [one["assessments"][0].get("prediction") for one in opinions.values()]
+    renal = ["Renal Cell Cancer" in answer["plausible_labels"] for answer in answers if answer]
+    print(f"renal in {sum(renal)} of {len(renal)} sets")
+    assert sum(renal) >= 0.85 * len(renal)
     for opinion in opinions.values():
         unused = {
             finding["variant_index"] for finding in opinion["assessments"][0]["unused_findings"]

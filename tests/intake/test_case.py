@@ -25,7 +25,7 @@ def mrn(value):
         ([], errors.EmptyDocumentError),
         ([b" \n"], errors.EmptyDocumentError),
         ([b'{"resourceType": "Bund'], errors.MalformedDocumentError),
-        ([b"[" * 100_000], errors.MalformedDocumentError),
+        ([b"[" * 100_000], errors.TooLargeError),
         ([{"resourceType": "Bundle", "entry": "none"}], errors.MalformedDocumentError),
         ([b"[1, 2]"], errors.UnsupportedDocumentError),
         ([b"<Bundle/>"], errors.UnsupportedDocumentError),

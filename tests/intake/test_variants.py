@@ -210,7 +210,7 @@ PATHOGENIC = fhir.SIGNIFICANCE, "Pathogenic"
         ("KRAS", "p.G12D (c.35G>A)", [], "SMALL_VARIANT MISSENSE G12D"),
         ("KRAS", "KRAS G12D", [], "SMALL_VARIANT MISSENSE G12D"),
         ("TP53", "p.Arg213Stop", [], "SMALL_VARIANT STOP_GAINED R213*"),
-        ("TP53", None, [(GENE, "WRAP53"), (CODING, "c.524G>A")], "SMALL_VARIANT"),
+        ("TP53", None, [(GENE, "WRAP53"), (CODING, "c.524G>A")], "SMALL_VARIANT MISSENSE R175H"),
         ("TP53", None, [(NAME, "TP53 LOH")], "ANY"),
         ("EGFR", "exon 19 deletion", [], "SMALL_VARIANT"),
         (

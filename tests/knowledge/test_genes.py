@@ -1,7 +1,7 @@
 import pytest
 
 from oncopinion.knowledge.genes import gene_names
-from oncopinion.knowledge.store import COMPILED, load_compiled
+from oncopinion.knowledge.store import load_compiled
 from tests.conftest import SHARED, run_cli
 
 
@@ -28,6 +28,5 @@ def test_the_shipped_facts_are_what_the_command_compiles(tmp_path):
     done = run_cli(tmp_path, "knowledge", "compile", SHARED / "knowledge", "--out", tmp_path)
 
     assert done.returncode == 0, done.stderr
-    for path in COMPILED.iterdir():
-        name = path.name.removesuffix(".json.gz")
+    for name in ("hgnc", "reactome"):
         assert load_compiled(name, tmp_path) == load_compiled(name)

@@ -16,6 +16,7 @@ from oncopinion.bundle.steps.views import Picture, Window, working_picture
 from oncopinion_models.lesions.cohort import Example
 from oncopinion_models.lesions.recipe import PATCH, LesionRecipe
 from oncopinion_models.lesions.scanners import decoy_box, on_another_scanner, with_calipers
+from oncopinion_models.lesions.transplants import transplanted
 
 _CLOSE_SHARE = 0.4
 _EASIEST_SHARE = 0.4
@@ -41,6 +42,9 @@ def batches(examples: list[Example], recipe: LesionRecipe) -> Iterator[Batch]:
         reached = _EASIEST_SHARE + 2 * step / training.steps if training.curriculum else 1
         chosen = draw.integers(round(len(ordered) * min(reached, 1)), size=training.batch_size)
         picked = [ordered[position] for position in chosen]
+        for row, one in enumerate(picked if training.transplants and normal else ()):
+            if one.has_lesion and draw.random() < training.transplants:
+                picked[row] = transplanted(one, normal[draw.integers(len(normal))], draw)
         if training.hard_negatives and normal:
             picked[-1] = normal[draw.integers(len(normal))]
         rows = [_row(one, recipe, draw, close=row < close) for row, one in enumerate(picked)]

@@ -57,6 +57,7 @@ class Training(Strict):
     descriptor_loss: float
     curriculum: bool
     hard_negatives: bool
+    transplants: float = Field(ge=0, le=1)
     decoy_calipers: float = Field(ge=0, le=1)
 
 

@@ -95,6 +95,25 @@ def diagnoses(case: pb.Case) -> Iterator[RenderableType]:
         yield paragraph("None recorded.")
 
 
+def characteristics(case: pb.Case, limit: int | None = None) -> Iterator[RenderableType]:
+    if case.characteristics:
+        yield heading("On record")
+        listing = table("", "", "", "")
+        for one in case.characteristics[:limit]:
+            value = plain(one.value + " (disputed)" * one.disputed)
+            listing.add_row(one.name, value, plain(one.date), plain(one.diagnosis))
+        yield listing
+        yield from _more(len(case.characteristics), limit)
+    if genes := len(case.expression.genes):
+        unit = (
+            pb.ExpressionUnit.Name(case.expression.unit)
+            .rpartition("_")[2]
+            .replace("READS", "reads")
+        )
+        yield heading("Gene expression")
+        yield paragraph(f"{genes:,} genes, in {unit}. No shipped model reads it.")
+
+
 def images(
     case: pb.Case, unused: Mapping[int, str], limit: int | None = None
 ) -> Iterator[RenderableType]:
@@ -171,6 +190,7 @@ def case_view(case: pb.Case) -> RenderableType:
     return Group(
         plain(patient_line(case), "bold"),
         *(diagnoses(case) if is_genomic(case) or case.diagnoses else ()),
+        *characteristics(case),
         *((*findings(case, {}), *_tested(case)) if is_genomic(case) else ()),
         *(images(case, {}) if case.studies else ()),
         *notes(case),

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from oncopinion.cli import modeling, operations, opinions
+from oncopinion.cli import knowledge, modeling, operations, opinions
 from oncopinion.cli.terminal import errors, plain
 from oncopinion.platform.errors import InputError, OncopinionError
 
@@ -29,7 +29,7 @@ for command in (
     app.command()(command)
 app.add_typer(operations.audit, name="audit")
 app.add_typer(operations.model, name="model")
-app.add_typer(modeling.knowledge, name="knowledge")
+app.add_typer(knowledge.commands, name="knowledge")
 
 
 def main() -> None:

@@ -15,8 +15,6 @@ from oncopinion.platform.errors import ConfigurationError
 if TYPE_CHECKING:
     from oncopinion.bundle.card import Figures
 
-knowledge = typer.Typer(help="Biological knowledge.", no_args_is_help=True)
-
 Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")]
 Data = Annotated[
     Path,
@@ -83,25 +81,6 @@ def _report(figures: "Figures", *, json: bool) -> None:
         typer.echo(orjson.dumps(figures, default=dict, option=orjson.OPT_INDENT_2))
     else:
         _print_figures(figures)
-
-
-@knowledge.command("compile")
-def compile_knowledge(
-    source: Annotated[
-        Path, typer.Argument(exists=True, file_okay=False, help="Holds hgnc/ and reactome/.")
-    ],
-    out: Annotated[Path | None, typer.Option(help="Default: the package's own copy.")] = None,
-) -> None:
-    """Compile the HGNC and Reactome facts that ship in the package."""
-    from oncopinion.knowledge.genes import compile_hgnc
-    from oncopinion.knowledge.pathways import compile_reactome
-    from oncopinion.knowledge.store import COMPILED, save_compiled
-
-    for name, facts in (
-        ("hgnc", compile_hgnc(source / "hgnc" / "hgnc.tsv.gz")),
-        ("reactome", compile_reactome(source / "reactome")),
-    ):
-        typer.echo(f"Wrote {save_compiled(name, facts, out or COMPILED)}")
 
 
 @contextmanager

@@ -35,6 +35,7 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
                 *(case_view.diagnoses(case) if is_genomic(case) else ()),
             ]
         parts += _limits(assessment)
+    parts += case_view.characteristics(case, _FINDINGS)
     if is_genomic(case):
         unused = {f.variant_index: f.reason for a in opinion.assessments for f in a.unused_findings}
         parts += case_view.findings(case, unused, _FINDINGS)

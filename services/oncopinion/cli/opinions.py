@@ -18,10 +18,15 @@ from oncopinion.cli.opinion_view import opinion_view
 from oncopinion.cli.terminal import as_json, errors, output, plain
 from oncopinion.platform.errors import InputError, OncopinionError
 from oncopinion.platform.files import create_once
+from oncopinion.v1.case_pb2 import Subject
+from oncopinion.v1.intake_pb2 import Submission
 
 
 def ask(
-    paths: options.Paths,
+    paths: options.Paths = None,
+    patient: options.Patient = "",
+    fetch: options.Fetch = False,
+    studies: options.Studies = None,
     model: options.Model = "",
     assay: options.AssayName = None,
     label: Annotated[str, typer.Option(help="Explain this class, not the top one.")] = "",
@@ -33,6 +38,9 @@ def ask(
             file_okay=False, metavar="DIR", help="Write answers on images as SEG, SR and PNG."
         ),
     ] = None,
+    store: Annotated[
+        bool, typer.Option("--store", help="Store the SEG and SR in the archive.")
+    ] = False,
     server: options.Server = None,
 ) -> None:
     """Give an opinion on one patient."""
@@ -41,7 +49,15 @@ def ask(
     with options.connect(server) as client:
         call = client.ask_with_files if dicom else client.ask
         answer = call(
-            *paths, model=model, assay=options.read_assay(assay), label=label, versus=versus
+            *paths or (),
+            patient=patient,
+            fetch=fetch,
+            studies=studies or (),
+            model=model,
+            assay=options.read_assay(assay),
+            label=label,
+            versus=versus,
+            store=store,
         )
     opinion, files = answer if isinstance(answer, tuple) else (answer, [])
     _print(opinion if json else opinion_view(opinion))
@@ -62,23 +78,32 @@ def show(opinion_id: str, json: options.Json = False, server: options.Server = N
 
 
 def inspect(
-    paths: options.Paths,
+    paths: options.Paths = None,
+    patient: options.Patient = "",
+    fetch: options.Fetch = False,
+    studies: options.Studies = None,
     assay: options.AssayName = None,
     json: options.Json = False,
     server: options.Server = None,
 ) -> None:
     """Show the case as understood, with all that was left out and why."""
+    tested, uids = options.read_assay(assay), studies or ()
     if server:
         with options.connect(server) as client:
-            case = client.inspect(*paths, assay=options.read_assay(assay))
+            case = client.inspect(
+                *paths or (), assay=tested, patient=patient, fetch=fetch, studies=uids
+            )
     else:
         from oncopinion.client import read_documents
-        from oncopinion.intake.assays import Assays
-        from oncopinion.intake.reader import read_case
+        from oncopinion.intake.submissions import Submissions
         from oncopinion.platform.settings import load_settings
 
-        contents, tested = read_documents(paths), options.read_assay(assay)
-        case = read_case(contents, tested, Assays(load_settings().assays)).case
+        contents = read_documents(paths or ())
+        submission = Submission(
+            assay=tested,
+            subject=Subject(patient=patient, fetch_record=fetch, study_uids=uids),
+        )
+        case = Submissions(load_settings()).read(submission, contents).case
     _print(case if json else case_view(case))
 
 
@@ -127,18 +152,27 @@ def batch(
 
 
 def _cases(cohort: Path, target: Path) -> Mapping[str, Path | list[bytes]]:
-    from oncopinion.intake.lab.cohorts import STUDY_MARK, split_study, split_variant_list
+    from oncopinion.intake.lab.cbioportal import STUDY_MARK, split_study
+    from oncopinion.intake.lab.cohorts import split_variant_list
+    from oncopinion.knowledge.panels import Panels
+    from oncopinion.platform.settings import load_settings
 
     if cohort.is_file():
         return split_variant_list(cohort)
     if (cohort / STUDY_MARK).exists():
-        return split_study(cohort)
+        return split_study(cohort, Panels(load_settings().home))
     children = sorted(p for p in cohort.iterdir() if p.name[0] != "." and p != target)
     return {os.fsencode(child.name).decode(errors="backslashreplace"): child for child in children}
 
 
 # Every other case would fail in the same way.
-_FAULTS_OF_THE_RUN = ("UNAVAILABLE", "UNAUTHENTICATED", "NOT_FOUND", "UNKNOWN_ASSAY")
+_FAULTS_OF_THE_RUN = (
+    "UNAVAILABLE",
+    "UNAUTHENTICATED",
+    "NOT_FOUND",
+    "UNKNOWN_ASSAY",
+    "CONFIGURATION",
+)
 
 
 def _print(result: Message | RenderableType) -> None:

@@ -13,7 +13,19 @@ from oncopinion.v1.case_pb2 import Assay
 if TYPE_CHECKING:
     from oncopinion.client import Client
 
-Paths = Annotated[list[Path], typer.Argument(help="Files or folders, all of one patient.")]
+Paths = Annotated[list[Path] | None, typer.Argument(help="Files or folders, all of one patient.")]
+Patient = Annotated[
+    str,
+    typer.Option(
+        metavar="ID",
+        help="The patient's id, or SYSTEM|VALUE. With no file or study, the record is fetched.",
+    ),
+]
+Fetch = Annotated[bool, typer.Option("--fetch", help="Fetch the patient's FHIR record too.")]
+Studies = Annotated[
+    list[str] | None,
+    typer.Option("--study", metavar="UID", help="Fetch this study from the archive; repeatable."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print proto JSON.")]
 Model = Annotated[str, typer.Option(help="Run this model alone.")]
 Server = Annotated[
@@ -23,8 +35,8 @@ Server = Annotated[
 AssayName = Annotated[
     str | None,
     typer.Option(
-        help="What was tested, if the documents do not say: `exome`, an assay of the settings, or "
-        "a file of gene symbols."
+        help="What was tested, if the documents do not say: `exome`, a loaded panel, an assay of "
+        "the settings, or a file of gene symbols."
     ),
 ]
 

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.batching import Batcher
-from oncopinion.platform.errors import from_failure
+from oncopinion.platform.errors import OncopinionError, from_failure
 from oncopinion.platform.limits import check_request_size
 from oncopinion.platform.parts import first_part
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.subjects import is_by_reference
 from oncopinion.v1 import (
     explanation_pb2,
     gateway_pb2,
@@ -107,7 +108,12 @@ class GatewayService:
 
     async def _read_whole(self, request: _WithDocuments) -> intake_pb2.CaseResult:
         size = check_request_size(sum(len(document.content) for document in request.documents))
-        return _succeeded(await self._read.submit(_submission(request), size))
+        submission = _submission(request)
+        if is_by_reference(request.subject, len(request.documents)):
+            # Alone, so that no other caller waits for the hospital's servers.
+            alone = await self._intake.ReadCases(intake_pb2.ReadCasesRequest(items=[submission]))
+            return _succeeded(alone.results[0])
+        return _succeeded(await self._read.submit(submission, size))
 
     async def _read_parts(
         self, first: _WithDocuments, rest: AsyncIterator[_WithDocuments]
@@ -142,13 +148,30 @@ class GatewayService:
             response.files.extend((await self._explanation.Render(render)).files)
         record = registry_pb2.OpinionRecord(opinion=opinion, actor=calls.actor.get())
         opinion.audit.CopyFrom(await self._record.submit(record, size))
+        if request.store_results:
+            await self._store_results(response)
+        if not request.with_files:
+            del response.files[:]
         return response
+
+    async def _store_results(self, response: gateway_pb2.AskResponse) -> None:
+        objects = [f.content for f in response.files if f.media_type == "application/dicom"]
+        try:
+            await self._intake.StoreObjects(intake_pb2.StoreObjectsRequest(objects=objects))
+        except OncopinionError as error:
+            raise type(error)(
+                f"opinion {response.opinion.id} is recorded, but its results are not all stored: "
+                f"{error}"
+            ) from None
 
 
 def _submission(request: _WithDocuments) -> intake_pb2.Submission:
-    submission = intake_pb2.Submission(documents=request.documents, assay=request.assay)
+    submission = intake_pb2.Submission(
+        documents=request.documents, assay=request.assay, subject=request.subject
+    )
     if isinstance(request, gateway_pb2.AskRequest):
-        submission.store_pixels, submission.with_headers = True, request.with_files
+        submission.store_pixels, submission.needs_archive = True, request.store_results
+        submission.with_headers = request.with_files or request.store_results
     return submission
 
 

@@ -1,8 +1,9 @@
 """What was tested, when the documents do not list it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from oncopinion.knowledge.genes import gene_names
+from oncopinion.knowledge.genes import resolve_genes
+from oncopinion.knowledge.panels import Panels, find_panel
 from oncopinion.knowledge.regions import states_coverage
 from oncopinion.platform.errors import ConfigurationError, UnknownAssayError
 from oncopinion.platform.settings import AssaySettings
@@ -12,11 +13,17 @@ EXOME = "exome"
 
 
 class Assays:
-    def __init__(self, settings: Mapping[str, AssaySettings]) -> None:
+    def __init__(self, settings: Mapping[str, AssaySettings], panels: Panels | None = None) -> None:
+        self._panels = panels.current if panels else dict
         self._by_name = {EXOME: pb.StudiedRegion(exome=True, assay=EXOME)}
         self._by_order_code: dict[str, pb.StudiedRegion] = {}
         for name, assay in settings.items():
-            genes, unknown = _resolve(assay.genes)
+            panel = find_panel(self._panels(), assay.panel) if assay.panel else None
+            if assay.panel and not panel:
+                raise ConfigurationError(
+                    f"the assay {name} needs its panel; see `oncopinion knowledge panels`"
+                )
+            genes, unknown = resolve_genes(panel[1] if panel else assay.genes)
             if unknown:
                 raise ConfigurationError(
                     f"the assay {name} has unknown genes: {', '.join(unknown)}"
@@ -46,7 +53,7 @@ class Assays:
 
     def _requested(self, case: pb.Case, assay: pb.Assay) -> list[pb.StudiedRegion]:
         if assay.genes:
-            genes, unknown = _resolve(assay.genes)
+            genes, unknown = resolve_genes(assay.genes)
             if not genes:
                 raise UnknownAssayError("the assay's gene list has no gene that HGNC knows")
             if unknown:
@@ -57,17 +64,13 @@ class Assays:
             return []
         if region := self._by_name.get(assay.name.strip().lower()):
             return [region]
-        raise UnknownAssayError(
-            f"no such assay; give a gene list or one of: {', '.join(sorted(self._by_name))}"
-        )
+        panels = self._panels()
+        if panel := find_panel(panels, assay.name):
+            return [pb.StudiedRegion(assay=panel[0], genes=panel[1])]
+        names = ", ".join(sorted([*self._by_name, *panels]))
+        raise UnknownAssayError(f"no such assay; give a gene list or one of: {names}")
 
     def _ordered(self, order_codes: Sequence[str]) -> list[pb.StudiedRegion]:
         spellings = (s for code in order_codes for s in (code, code.rpartition("|")[2]))
         regions = filter(None, map(self._by_order_code.get, spellings))
         return list({region.assay: region for region in regions}.values())
-
-
-def _resolve(names: Iterable[str]) -> tuple[list[str], list[str]]:
-    resolved = {name: gene_names().by_name(name) for name in names}
-    genes = dict.fromkeys(gene for gene in resolved.values() if gene)
-    return list(genes), [name for name, gene in resolved.items() if not gene]

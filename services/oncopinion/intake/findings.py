@@ -8,6 +8,8 @@ from oncopinion.intake import vocabulary
 from oncopinion.intake.copy_number import Copies, call_copy_number
 from oncopinion.intake.small_variants import describe_small_variant
 from oncopinion.knowledge.genes import gene_names, split_gene_names
+from oncopinion.knowledge.loci import gene_at, gene_of_accession
+from oncopinion.knowledge.nucleotides import parse_nucleotide_change
 from oncopinion.v1 import case_pb2 as pb
 
 Noter = Callable[[pb.NoteKind.ValueType, str], None]
@@ -15,6 +17,7 @@ Noter = Callable[[pb.NoteKind.ValueType, str], None]
 _LARGEST_SMALL_VARIANT = 1000
 _NAMED_FUSION = re.compile(r"(\S{1,40})( fusion| rearrangement|$)", re.IGNORECASE)
 _NAMED_GENE = re.compile(r"\(([A-Za-z][\w-]+)\):|^([A-Za-z][\w-]+)[ :]")
+_EXON = re.compile(r"exon ?\d+", re.IGNORECASE)
 _DATABASE_ID = re.compile(r"(rs|COS[MV]|[RV]CV|CA)?\d+")
 
 
@@ -34,6 +37,7 @@ class Stated:
     genomic: Sequence[str] = ()
     alleles: tuple[str, str] = ("", "")
     position: int = 0
+    sequences: Sequence[str] = ()  # Accessions of the transcript or the chromosome.
     vaf: float | None = None
     copies: Copies | None = None
     zygosity: Sequence[str] = ()
@@ -45,9 +49,10 @@ def interpret(stated: Stated, note: Noter) -> list[pb.Variant]:
     names = [*stated.names, *(t for t in (*stated.protein, *stated.coding) if "." not in t)]
     described = [*stated.effects, *names]
     genes = _genes(stated, names, note)
+    by_position = "" if genes or stated.unknown_genes else _gene_by_position(stated, note)
     consequence = vocabulary.CONSEQUENCE.find(stated.effects) or vocabulary.CONSEQUENCE.find(names)
     variant = pb.Variant(
-        gene=genes[0] if genes else "",
+        gene=genes[0] if genes else by_position,
         status=stated.status,
         origin=vocabulary.ORIGIN.find(stated.origin) or pb.VARIANT_ORIGIN_NOT_STATED,
         significance=vocabulary.SIGNIFICANCE.find(stated.significance)
@@ -66,6 +71,7 @@ def interpret(stated: Stated, note: Noter) -> list[pb.Variant]:
         names=names,
         alleles=stated.alleles,
         position=stated.position,
+        sequences=stated.sequences,
     )
     if variant.status == pb.VARIANT_STATUS_PRESENT and any(
         map(vocabulary.NEGATION.search, described)
@@ -75,7 +81,12 @@ def interpret(stated: Stated, note: Noter) -> list[pb.Variant]:
     shape = _shape(variant, stated, vocabulary.SHAPE.find(described), len(genes), length)
     if shape == "small":
         variant.kind = pb.VARIANT_KIND_SMALL_VARIANT
+        variant.gene_by_position = bool(by_position and not (variant.consequence or variant.codon))
+        if variant.coding_change and not (variant.protein_change or variant.consequence):
+            note(pb.NOTE_KIND_CAUTION, "its coding change is not matched to a protein change")
         return [variant]
+    if by_position:
+        variant.gene = ""  # A larger change only begins there.
     for field in ("consequence", "codon", "reference_allele", "alternate_allele"):
         variant.ClearField(field)
     if shape == "fusion":
@@ -108,8 +119,20 @@ def _genes(stated: Stated, names: list[str], note: Noter) -> list[str]:
         ):
             if gene := gene_names().by_name(named[1] or named[2]):
                 return [gene]
-        note(pb.NOTE_KIND_CAUTION, "the variant names no gene")
+        named_sequences = (*stated.sequences, *stated.coding, *stated.protein, *names)
+        if gene := next(filter(None, map(gene_of_accession, named_sequences)), None):
+            note(pb.NOTE_KIND_ASSUMED, "it names no gene: that of its transcript")
+            return [gene]
     return list(dict.fromkeys(genes))
+
+
+def _gene_by_position(stated: Stated, note: Noter) -> str:
+    note(pb.NOTE_KIND_CAUTION, "the variant names no gene")
+    places = [(sequence, stated.position) for sequence in stated.sequences]
+    for text in (*stated.genomic, *stated.names):
+        if change := parse_nucleotide_change(text):
+            places.insert(0, (text, change.position))
+    return next(filter(None, (gene_at(*place) for place in places)), "")
 
 
 def _shape(variant: pb.Variant, stated: Stated, worded: str | None, genes: int, length: int) -> str:
@@ -134,7 +157,8 @@ def _shape(variant: pb.Variant, stated: Stated, worded: str | None, genes: int, 
     present = variant.status == pb.VARIANT_STATUS_PRESENT
     if genes == 2 and present and not (in_protein or has_bases or (placed and length)):
         return "fusion"
-    return "small" if in_protein or length or has_bases or named_by_id else "any"
+    in_exon = any(map(_EXON.fullmatch, stated.names))
+    return "small" if in_protein or length or has_bases or named_by_id or in_exon else "any"
 
 
 def _set_copy_number(

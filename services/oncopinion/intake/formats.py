@@ -2,19 +2,22 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from oncopinion.intake.archives import GZIP, ZIP, Archive, check_unpacked_size, gunzip
 from oncopinion.platform.errors import EmptyDocumentError, UnsupportedDocumentError
 from oncopinion.platform.limits import MAX_STREAM_BYTES, check_document_count
 
+FETCHED_RECORD = "the fetched record"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIRST_CHARACTER = re.compile(rb"\S")
 # Older archives write no preamble, and start at an early element of group 2 or 8.
 _BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00|\x00\x08\x00[\x00-\x18][A-Z]{2}")
+_FHIR_NAMESPACE = re.compile(rb"""xmlns(:\w+)?\s*=\s*["']http://hl7.org/fhir["']""")
+_XML_HEAD_BYTES = 1 << 16
 _NOT_READ = {
-    b"<": "XML or HTML",
+    b"<": "HTML, or XML that is not FHIR",
     b"%PDF": "a PDF",
     b"\xff\xfe": "UTF-16 text; save it as UTF-8",
     b"\xfe\xff": "UTF-16 text; save it as UTF-8",
@@ -24,7 +27,7 @@ _NOT_READ = {
     b"\xff\xd8\xff": "a JPEG picture; export the study as DICOM",
 }
 
-Format = Literal["dicom", "json", "vcf", "xlsx", "text table", "other"]
+Format = Literal["dicom", "json", "xml", "vcf", "xlsx", "text table", "other"]
 
 
 class Source(NamedTuple):
@@ -42,12 +45,13 @@ class Source(NamedTuple):
             raise error(f"{self.name} is {self.problem}")
 
 
-def identify(contents: Sequence[bytes]) -> list[Source]:
+def identify(contents: Sequence[bytes], named: Mapping[str, bytes] = {}) -> list[Source]:
     """A zip file gives a source for each file in it."""
     sources: list[Source] = []
     sizes = {"images": 0, "others": 0}
-    for position, content in enumerate(contents, start=1):
-        for source in _opened(content, f"document {position}"):
+    numbered = {f"document {position}": content for position, content in enumerate(contents, 1)}
+    for name, content in {**numbered, **named}.items():
+        for source in _opened(content, name):
             sources.append(source)
             sizes["images" if source.format in ("dicom", "other") else "others"] += len(
                 source.content
@@ -96,6 +100,8 @@ def _identified(content: bytes, name: str) -> Source:
     start = content[first.start() : first.start() + 200]
     if start.startswith((b"{", b"[")) and not start.lower().startswith(b"[autorun]"):
         return Source(name, "json", content)
+    if start.startswith(b"<") and _FHIR_NAMESPACE.search(content, 0, _XML_HEAD_BYTES):
+        return Source(name, "xml", content[first.start() :])
     if start.lower().startswith(b"##fileformat=vcf"):
         return Source(name, "vcf", content)
     for mark, problem in _NOT_READ.items():

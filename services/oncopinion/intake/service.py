@@ -1,34 +1,42 @@
 """The intake service: documents in, Cases out."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
+from typing import TypeVar
 
-from oncopinion.intake.assays import Assays
 from oncopinion.intake.formats import is_slow_to_read
-from oncopinion.intake.reader import read_case
+from oncopinion.intake.submissions import Submissions
 from oncopinion.knowledge.genes import gene_names
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import to_failure
 from oncopinion.platform.parts import Joiner, first_part
 from oncopinion.platform.pixels import store_pixels
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.subjects import is_by_reference
 from oncopinion.v1 import intake_pb2 as pb
 
 # A thread costs more than a small report takes; a large one must not stall the event loop.
 _INLINE_BYTES = 1 << 21
+_FETCHES_AT_ONCE = 8
+_Result = TypeVar("_Result")
 
 
 class IntakeService:
     def __init__(self, settings: Settings) -> None:
         gene_names()
-        self._assays = Assays(settings.assays)
+        self._submissions = Submissions(settings)
         self._store = partial(store_pixels, BlobStore(settings))
+        self._fetchers = ThreadPoolExecutor(_FETCHES_AT_ONCE)
 
     async def ReadCases(self, request: pb.ReadCasesRequest) -> pb.ReadCasesResponse:
         def read_all() -> pb.ReadCasesResponse:
             return pb.ReadCasesResponse(results=map(self._read, request.items))
 
+        if any(is_by_reference(item.subject, len(item.documents)) for item in request.items):
+            return await self._while_fetching(read_all)
         contents = [document.content for item in request.items for document in item.documents]
         if sum(map(len, contents)) <= _INLINE_BYTES and not any(map(is_slow_to_read, contents)):
             return read_all()
@@ -43,14 +51,19 @@ class IntakeService:
             joiner.add(request.part.documents)
         return pb.ReadCaseInPartsResponse(result=await asyncio.to_thread(self._read, first, joiner))
 
+    async def StoreObjects(self, request: pb.StoreObjectsRequest) -> pb.StoreObjectsResponse:
+        await self._while_fetching(partial(self._submissions.store, request.objects))
+        return pb.StoreObjectsResponse()
+
+    async def _while_fetching(self, work: Callable[[], _Result]) -> _Result:
+        """In threads of their own, so that a slow server holds up no other work."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._fetchers, copy_context().run, work)
+
     def _read(self, submission: pb.Submission, joiner: Joiner | None = None) -> pb.CaseResult:
         try:
-            return read_case(
-                (joiner or Joiner().add(submission.documents)).contents(),
-                submission.assay,
-                self._assays,
-                store=self._store if submission.store_pixels else None,
-                with_headers=submission.with_headers,
-            )
+            contents = (joiner or Joiner().add(submission.documents)).contents()
+            store = self._store if submission.store_pixels else None
+            return self._submissions.read(submission, contents, store)
         except Exception as error:
             return pb.CaseResult(failure=to_failure(error))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from oncopinion.knowledge.hgvs import parse_protein_change
+from oncopinion.knowledge.hotspots import is_other_transcript, translate
 from oncopinion.knowledge.nucleotides import NucleotideChange, parse_nucleotide_change
 from oncopinion.v1 import case_pb2 as pb
 
@@ -26,6 +27,7 @@ def describe_small_variant(
     names: Iterable[str] = (),
     alleles: tuple[str, str] = ("", ""),
     position: int = 0,
+    sequences: Iterable[str] = (),
 ) -> int:
     """Fill in the changes, codon, alleles and consequence. Returns the bases spanned, if known.
 
@@ -50,7 +52,13 @@ def describe_small_variant(
             found[0] for text in names if (found := _PROTEIN.search(text.replace(variant.gene, "")))
         )
         changes = (parse_protein_change(text.removeprefix(f"{variant.gene} ")) for text in protein)
-        if change := next(filter(None, changes), None):
+        change = next(filter(None, changes), None)
+        if not change and on_transcript.codon:
+            if is_other_transcript(variant.gene, " ".join((*sequences, *names))):
+                on_transcript = on_transcript._replace(codon=0)
+            elif translated := translate(variant.gene, coding_text):
+                change = parse_protein_change(translated)
+        if change:
             variant.protein_change, variant.codon = change.short, change.codon
             variant.consequence = variant.consequence or change.consequence
     variant.consequence = variant.consequence or on_transcript.consequence

@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -37,6 +38,13 @@ class GeneNames:
 @cache
 def gene_names() -> GeneNames:
     return GeneNames(load_compiled("hgnc"))
+
+
+def resolve_genes(names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The distinct approved symbols, and the names that have none."""
+    resolved = {name: gene_names().by_name(name) for name in names}
+    genes = dict.fromkeys(gene for gene in resolved.values() if gene)
+    return list(genes), [name for name, gene in resolved.items() if not gene]
 
 
 def split_gene_names(text: str) -> list[str]:

@@ -15,6 +15,10 @@ class Intake(Protocol):
         self, requests: AsyncIterator[intake_pb2.ReadCaseInPartsRequest]
     ) -> intake_pb2.ReadCaseInPartsResponse: ...
 
+    async def StoreObjects(
+        self, request: intake_pb2.StoreObjectsRequest
+    ) -> intake_pb2.StoreObjectsResponse: ...
+
 
 class Inference(Protocol):
     async def Predict(

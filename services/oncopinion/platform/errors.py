@@ -58,7 +58,7 @@ class TooLargeError(InputError, reason="TOO_LARGE"):
 
 
 class NotFoundError(OncopinionError, reason="NOT_FOUND"):
-    """No model or opinion has that name."""
+    """No model, opinion, patient or study has that name."""
 
 
 class UnauthenticatedError(OncopinionError, reason="UNAUTHENTICATED"):
@@ -67,6 +67,10 @@ class UnauthenticatedError(OncopinionError, reason="UNAUTHENTICATED"):
 
 class UnavailableError(OncopinionError, reason="UNAVAILABLE"):
     """A service or its database cannot be reached. A retry may succeed."""
+
+
+class RemoteError(OncopinionError, reason="REMOTE_SERVER"):
+    """The FHIR server or the archive refused a call, or its answer was incomplete or wrong."""
 
 
 class DeadlineExceededError(OncopinionError, reason="DEADLINE_EXCEEDED"):

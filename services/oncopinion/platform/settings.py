@@ -4,9 +4,9 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -20,6 +20,7 @@ from oncopinion.platform.errors import ConfigurationError
 Device = Literal["auto", "cpu", "cuda"]
 
 _KUBERNETES = re.compile("_PORT|_SERVICE_")
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 class Strict(BaseModel):
@@ -33,13 +34,58 @@ class AssaySettings(Strict):
 
     genes: list[str] = []
     exome: bool = False
+    panel: str = ""
     change_types: list[Literal["small_variant", "copy_number", "fusion"]] = []
     order_codes: list[str] = Field(default=[], description="`system|code`, or a bare code")
 
     @model_validator(mode="after")
     def _says_what_is_tested(self) -> Self:
-        if bool(self.genes) == self.exome:
-            raise ValueError("give either `genes` or `exome = true`")
+        if bool(self.genes) + self.exome + bool(self.panel) != 1:
+            raise ValueError("give one of `genes`, `panel` and `exome = true`")
+        return self
+
+
+class ServerSettings(Strict):
+    url: HttpUrl
+    ca_file: Path | None = None
+    allow_http: bool = False
+    authorization_file: Path | None = None  # Holds the header's value, and is read at each fetch.
+
+    @model_validator(mode="after")
+    def _is_private(self) -> Self:
+        self.check_address(self.url)
+        return self
+
+    def check_address(self, url: HttpUrl) -> None:
+        if url.username or url.query or url.fragment:
+            raise ValueError("an address must hold no password, query or fragment")
+        if url.scheme == "http" and not (self.allow_http or url.host in _LOOPBACK):
+            raise ValueError("use https, or set `allow_http` to send patient data unencrypted")
+
+
+class SmartSettings(Strict):
+    client_id: str
+    key_file: Path
+    key_id: str
+    token_url: HttpUrl | None = None
+    scope: str = ""
+
+
+class FhirSettings(ServerSettings):
+    smart: SmartSettings | None = None
+    searches: list[Annotated[str, Field(pattern=r"^[A-Z]\w+(\?.+)?$")]] = [
+        "Condition",
+        "DiagnosticReport",
+        "Observation",
+        "Procedure",
+        "ServiceRequest",
+        "Specimen",
+    ]
+
+    @model_validator(mode="after")
+    def _has_a_private_token_url(self) -> Self:
+        if self.smart and self.smart.token_url:
+            self.check_address(self.smart.token_url)
         return self
 
 
@@ -63,6 +109,9 @@ class Settings(BaseSettings):
     mlflow_uri: str | None = None
     bundles: list[Path] = []
     assays: dict[str, AssaySettings] = {}
+    patient_id_systems: dict[str, str] = {}
+    fhir: FhirSettings | None = None
+    dicomweb: ServerSettings | None = None
 
     @classmethod
     def settings_customise_sources(

@@ -19,6 +19,7 @@ _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
     errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
     errors.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
     errors.ConfigurationError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.RemoteError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.IntegrityError: grpc.StatusCode.DATA_LOSS,
     errors.OncopinionError: grpc.StatusCode.INTERNAL,
 }

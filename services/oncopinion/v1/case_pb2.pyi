@@ -20,6 +20,32 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ExpressionUnit:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ExpressionUnitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ExpressionUnit.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    EXPRESSION_UNIT_UNSPECIFIED: _ExpressionUnit.ValueType  # 0
+    EXPRESSION_UNIT_TPM: _ExpressionUnit.ValueType  # 1
+    """Transcripts per million."""
+    EXPRESSION_UNIT_FPKM: _ExpressionUnit.ValueType  # 2
+    """Fragments or reads per kilobase and million."""
+    EXPRESSION_UNIT_READS: _ExpressionUnit.ValueType  # 3
+    """Reads, not normalized."""
+
+class ExpressionUnit(_ExpressionUnit, metaclass=_ExpressionUnitEnumTypeWrapper):
+    """A normalization within one sample."""
+
+EXPRESSION_UNIT_UNSPECIFIED: ExpressionUnit.ValueType  # 0
+EXPRESSION_UNIT_TPM: ExpressionUnit.ValueType  # 1
+"""Transcripts per million."""
+EXPRESSION_UNIT_FPKM: ExpressionUnit.ValueType  # 2
+"""Fragments or reads per kilobase and million."""
+EXPRESSION_UNIT_READS: ExpressionUnit.ValueType  # 3
+"""Reads, not normalized."""
+Global___ExpressionUnit: _TypeAlias = ExpressionUnit  # noqa: Y015
+
 class _Sex:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -346,6 +372,8 @@ class Case(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     IMAGES_FIELD_NUMBER: _builtins.int
     STUDIES_FIELD_NUMBER: _builtins.int
+    CHARACTERISTICS_FIELD_NUMBER: _builtins.int
+    EXPRESSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patient(self) -> Global___Patient:
         """Who the documents are about."""
@@ -378,6 +406,14 @@ class Case(_message.Message):
     def studies(self) -> _containers.RepeatedCompositeFieldContainer[_image_pb2.Study]:
         """The studies of all DICOM objects sent, images or not."""
 
+    @_builtins.property
+    def characteristics(self) -> _containers.RepeatedCompositeFieldContainer[Global___Characteristic]:
+        """Stage, grade, receptors and the like. Of each name, the latest comes first."""
+
+    @_builtins.property
+    def expression(self) -> Global___Expression:
+        """Gene expression in `specimen`."""
+
     def __init__(
         self,
         *,
@@ -389,14 +425,102 @@ class Case(_message.Message):
         notes: _abc.Iterable[Global___Note] | None = ...,
         images: _abc.Iterable[_image_pb2.Image] | None = ...,
         studies: _abc.Iterable[_image_pb2.Study] | None = ...,
+        characteristics: _abc.Iterable[Global___Characteristic] | None = ...,
+        expression: Global___Expression | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expression", b"expression", "patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnoses", b"diagnoses", "images", b"images", "notes", b"notes", "patient", b"patient", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["characteristics", b"characteristics", "diagnoses", b"diagnoses", "expression", b"expression", "images", b"images", "notes", b"notes", "patient", b"patient", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Case: _TypeAlias = Case  # noqa: Y015
+
+@_typing.final
+class Characteristic(_message.Message):
+    """One recorded fact about a tumor."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    DATE_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    DIAGNOSIS_FIELD_NUMBER: _builtins.int
+    DISPUTED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as `TMB`, `HER2` or `clinical stage`. The manual lists them."""
+    value: _builtins.str
+    """In one spelling for all sources, such as `positive`, `IIB` or `25 mm`."""
+    number: _builtins.float
+    """The value as a number, where it is one and is exact."""
+    unit: _builtins.str
+    """The unit of `number`."""
+    date: _builtins.str
+    """`YYYY-MM-DD`, or as much of it as is stated."""
+    source: _builtins.str
+    """The resource that states it."""
+    diagnosis: _builtins.str
+    """The `Diagnosis.display` of the cancer that it is about, where the documents say."""
+    disputed: _builtins.bool
+    """Another result of the same date says otherwise, so neither is to be relied on."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.str = ...,
+        number: _builtins.float | None = ...,
+        unit: _builtins.str = ...,
+        date: _builtins.str = ...,
+        source: _builtins.str = ...,
+        diagnosis: _builtins.str = ...,
+        disputed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "number", b"number"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "date", b"date", "diagnosis", b"diagnosis", "disputed", b"disputed", "name", b"name", "number", b"number", "source", b"source", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__number: _TypeAlias = _typing.Literal["number"]  # noqa: Y015
+    _WhichOneofArgType__number: _TypeAlias = _typing.Literal["_number", b"_number"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__number) -> _WhichOneofReturnType__number | None: ...
+
+Global___Characteristic: _TypeAlias = Characteristic  # noqa: Y015
+
+@_typing.final
+class Expression(_message.Message):
+    """The amount of RNA of each gene, on a linear scale."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNIT_FIELD_NUMBER: _builtins.int
+    GENES_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    unit: Global___ExpressionUnit.ValueType
+    """How the values are normalized."""
+    @_builtins.property
+    def genes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Approved HGNC symbols, in order."""
+
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One for each gene."""
+
+    def __init__(
+        self,
+        *,
+        unit: Global___ExpressionUnit.ValueType = ...,
+        genes: _abc.Iterable[_builtins.str] | None = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["genes", b"genes", "unit", b"unit", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Expression: _TypeAlias = Expression  # noqa: Y015
 
 @_typing.final
 class Patient(_message.Message):
@@ -452,6 +576,7 @@ class Variant(_message.Message):
     ALTERNATE_ALLELE_FIELD_NUMBER: _builtins.int
     VAF_FIELD_NUMBER: _builtins.int
     PARTNER_FIELD_NUMBER: _builtins.int
+    GENE_BY_POSITION_FIELD_NUMBER: _builtins.int
     gene: _builtins.str
     """Approved HGNC symbol. Empty when the document names no gene that HGNC knows."""
     kind: Global___VariantKind.ValueType
@@ -484,6 +609,8 @@ class Variant(_message.Message):
     """Variant allele fraction, from 0 to 1."""
     partner: _builtins.str
     """For fusions: the other gene's approved symbol, if known. The order carries no meaning."""
+    gene_by_position: _builtins.bool
+    """The gene is known only from the position, which may lie in an intron."""
     def __init__(
         self,
         *,
@@ -503,10 +630,11 @@ class Variant(_message.Message):
         alternate_allele: _builtins.str = ...,
         vaf: _builtins.float | None = ...,
         partner: _builtins.str = ...,
+        gene_by_position: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_copy_number", b"_copy_number", "_vaf", b"_vaf", "copy_number", b"copy_number", "vaf", b"vaf"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copy_number", b"_copy_number", "_vaf", b"_vaf", "alternate_allele", b"alternate_allele", "coding_change", b"coding_change", "codon", b"codon", "consequence", b"consequence", "copy_number", b"copy_number", "copy_number_level", b"copy_number_level", "gene", b"gene", "genomic_change", b"genomic_change", "kind", b"kind", "origin", b"origin", "partner", b"partner", "protein_change", b"protein_change", "reference_allele", b"reference_allele", "significance", b"significance", "status", b"status", "vaf", b"vaf"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copy_number", b"_copy_number", "_vaf", b"_vaf", "alternate_allele", b"alternate_allele", "coding_change", b"coding_change", "codon", b"codon", "consequence", b"consequence", "copy_number", b"copy_number", "copy_number_level", b"copy_number_level", "gene", b"gene", "gene_by_position", b"gene_by_position", "genomic_change", b"genomic_change", "kind", b"kind", "origin", b"origin", "partner", b"partner", "protein_change", b"protein_change", "reference_allele", b"reference_allele", "significance", b"significance", "status", b"status", "vaf", b"vaf"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__copy_number: _TypeAlias = _typing.Literal["copy_number"]  # noqa: Y015
     _WhichOneofArgType__copy_number: _TypeAlias = _typing.Literal["_copy_number", b"_copy_number"]  # noqa: Y015
@@ -686,8 +814,8 @@ class Document(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     CONTINUES_FIELD_NUMBER: _builtins.int
     content: _builtins.bytes
-    """FHIR R4 JSON or NDJSON, DICOM, a VCF, a table as text or xlsx, or a zip of these; gzipped or
-    not. The format is told from the content. Base64 in JSON.
+    """FHIR R4 as JSON, NDJSON or XML, DICOM, a VCF, a table as text or xlsx, or a zip of these;
+    gzipped or not. The format is told from the content. Base64 in JSON.
     """
     continues: _builtins.bool
     """In a stream: this is the next piece of the document before it."""
@@ -714,7 +842,7 @@ class Assay(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     GENES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`exome`, or an assay of the site's settings. With `genes`, only a label."""
+    """`exome`, a loaded panel, or an assay of the site's settings. With `genes`, only a label."""
     @_builtins.property
     def genes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Gene symbols, old symbols, aliases or HGNC ids."""
@@ -732,3 +860,37 @@ class Assay(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Assay: _TypeAlias = Assay  # noqa: Y015
+
+@_typing.final
+class Subject(_message.Message):
+    """Who a request is about, and what is to be fetched from the servers in the site's settings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATIENT_FIELD_NUMBER: _builtins.int
+    FETCH_RECORD_FIELD_NUMBER: _builtins.int
+    STUDY_UIDS_FIELD_NUMBER: _builtins.int
+    patient: _builtins.str
+    """A FHIR Patient's id, an identifier as `system|value`, or DICOM's Patient ID. Documents about
+    anyone else are refused, but an export of several patients is narrowed to this one.
+    """
+    fetch_record: _builtins.bool
+    """Fetch the patient's FHIR record. Implied when there is no document and no study."""
+    @_builtins.property
+    def study_uids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Study Instance UIDs to fetch by DICOMweb."""
+
+    def __init__(
+        self,
+        *,
+        patient: _builtins.str = ...,
+        fetch_record: _builtins.bool = ...,
+        study_uids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fetch_record", b"fetch_record", "patient", b"patient", "study_uids", b"study_uids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Subject: _TypeAlias = Subject  # noqa: Y015

@@ -34,13 +34,17 @@ class AskRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     CONTRAST_FIELD_NUMBER: _builtins.int
     WITH_FILES_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    STORE_RESULTS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model to run. Empty means all that read the kinds of document sent."""
     with_files: _builtins.bool
     """Also return the answers on images as DICOM objects and pictures."""
+    store_results: _builtins.bool
+    """Store the SEG and SR objects in the site's archive, once the opinion is audited."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
-        """At least one. Documents about different patients are refused."""
+        """At least one, unless `subject` has them fetched. Documents about different patients are refused."""
 
     @_builtins.property
     def assay(self) -> _case_pb2.Assay:
@@ -50,6 +54,10 @@ class AskRequest(_message.Message):
     def contrast(self) -> _opinion_pb2.Contrast:
         """The score to explain. Unset means the top class against the mean."""
 
+    @_builtins.property
+    def subject(self) -> _case_pb2.Subject:
+        """The patient, and what to fetch."""
+
     def __init__(
         self,
         *,
@@ -58,10 +66,12 @@ class AskRequest(_message.Message):
         model: _builtins.str = ...,
         contrast: _opinion_pb2.Contrast | None = ...,
         with_files: _builtins.bool = ...,
+        subject: _case_pb2.Subject | None = ...,
+        store_results: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "with_files", b"with_files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "store_results", b"store_results", "subject", b"subject", "with_files", b"with_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -155,23 +165,29 @@ class InspectRequest(_message.Message):
 
     DOCUMENTS_FIELD_NUMBER: _builtins.int
     ASSAY_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
-        """At least one."""
+        """As in `AskRequest`."""
 
     @_builtins.property
     def assay(self) -> _case_pb2.Assay:
         """What was tested, if the documents do not say."""
+
+    @_builtins.property
+    def subject(self) -> _case_pb2.Subject:
+        """The patient, and what to fetch."""
 
     def __init__(
         self,
         *,
         documents: _abc.Iterable[_case_pb2.Document] | None = ...,
         assay: _case_pb2.Assay | None = ...,
+        subject: _case_pb2.Subject | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

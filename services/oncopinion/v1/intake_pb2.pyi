@@ -30,17 +30,25 @@ class Submission(_message.Message):
     ASSAY_FIELD_NUMBER: _builtins.int
     STORE_PIXELS_FIELD_NUMBER: _builtins.int
     WITH_HEADERS_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    NEEDS_ARCHIVE_FIELD_NUMBER: _builtins.int
     store_pixels: _builtins.bool
     """Put the images' pixels into the blob store."""
     with_headers: _builtins.bool
     """Return `CaseResult.headers`."""
+    needs_archive: _builtins.bool
+    """Fail unless the settings name an archive."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
-        """At least one."""
+        """They are joined by those that `subject` has fetched."""
 
     @_builtins.property
     def assay(self) -> _case_pb2.Assay:
         """What was tested, if the documents do not say."""
+
+    @_builtins.property
+    def subject(self) -> _case_pb2.Subject:
+        """The patient, and what to fetch."""
 
     def __init__(
         self,
@@ -49,14 +57,57 @@ class Submission(_message.Message):
         assay: _case_pb2.Assay | None = ...,
         store_pixels: _builtins.bool = ...,
         with_headers: _builtins.bool = ...,
+        subject: _case_pb2.Subject | None = ...,
+        needs_archive: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "store_pixels", b"store_pixels", "with_headers", b"with_headers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "needs_archive", b"needs_archive", "store_pixels", b"store_pixels", "subject", b"subject", "with_headers", b"with_headers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class StoreObjectsRequest(_message.Message):
+    """Objects for the archive."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBJECTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def objects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """DICOM files."""
+
+    def __init__(
+        self,
+        *,
+        objects: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["objects", b"objects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoreObjectsRequest: _TypeAlias = StoreObjectsRequest  # noqa: Y015
+
+@_typing.final
+class StoreObjectsResponse(_message.Message):
+    """All were stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoreObjectsResponse: _TypeAlias = StoreObjectsResponse  # noqa: Y015
 
 @_typing.final
 class ReadCaseInPartsRequest(_message.Message):

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class IntakeServiceStub:
-    """Turns documents into cases. It keeps no state, so any call may be retried.
+    """Turns documents into cases, and is the only service that calls the hospital's servers.
+    It keeps no state, so any call may be retried.
     """
 
     def __init__(self, channel):
@@ -45,10 +46,16 @@ class IntakeServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.FromString,
                 _registered_method=True)
+        self.StoreObjects = channel.unary_unary(
+                '/oncopinion.v1.IntakeService/StoreObjects',
+                request_serializer=oncopinion_dot_v1_dot_intake__pb2.StoreObjectsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_intake__pb2.StoreObjectsResponse.FromString,
+                _registered_method=True)
 
 
 class IntakeServiceServicer:
-    """Turns documents into cases. It keeps no state, so any call may be retried.
+    """Turns documents into cases, and is the only service that calls the hospital's servers.
+    It keeps no state, so any call may be retried.
     """
 
     def ReadCases(self, request, context):
@@ -60,6 +67,13 @@ class IntakeServiceServicer:
 
     def ReadCaseInParts(self, request_iterator, context):
         """Reads one submission that is too large for a message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StoreObjects(self, request, context):
+        """Sends DICOM objects to the site's archive by STOW-RS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,6 +92,11 @@ def add_IntakeServiceServicer_to_server(servicer, server):
                     request_deserializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.SerializeToString,
             ),
+            'StoreObjects': grpc.unary_unary_rpc_method_handler(
+                    servicer.StoreObjects,
+                    request_deserializer=oncopinion_dot_v1_dot_intake__pb2.StoreObjectsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_intake__pb2.StoreObjectsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'oncopinion.v1.IntakeService', rpc_method_handlers)
@@ -87,7 +106,8 @@ def add_IntakeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class IntakeService:
-    """Turns documents into cases. It keeps no state, so any call may be retried.
+    """Turns documents into cases, and is the only service that calls the hospital's servers.
+    It keeps no state, so any call may be retried.
     """
 
     @staticmethod
@@ -134,6 +154,33 @@ class IntakeService:
             '/oncopinion.v1.IntakeService/ReadCaseInParts',
             oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsRequest.SerializeToString,
             oncopinion_dot_v1_dot_intake__pb2.ReadCaseInPartsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StoreObjects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.IntakeService/StoreObjects',
+            oncopinion_dot_v1_dot_intake__pb2.StoreObjectsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_intake__pb2.StoreObjectsResponse.FromString,
             options,
             channel_credentials,
             insecure,

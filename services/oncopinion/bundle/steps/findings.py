@@ -37,6 +37,8 @@ def _reason_not_counted(variant: pb.Variant, genes: Container[str]) -> str | Non
     if variant.gene not in genes and variant.partner not in genes:
         return "not one of the model's genes" if variant.gene else "no known gene is named"
     if kind == pb.VARIANT_KIND_SMALL_VARIANT:
+        if variant.gene_by_position:
+            return "only its position is given, so it may not change the protein"
         consequence = variant.consequence
         if consequence in _SILENT or (
             consequence == pb.CONSEQUENCE_PROMOTER and variant.gene != "TERT"

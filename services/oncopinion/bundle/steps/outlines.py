@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 Mask = NDArray[np.uint8]
 
 ZONES = ("interior", "margin", "posterior", "surroundings")
-_FAINT_SHARE = 0.7
+# In logits. At a new site a lesion is fainter, and a cut at even odds would leave only its core.
+_INSIDE, _BELOW_THE_PEAK = -0.7, 3
 _LEAST_PIXELS = 30
 
 
 def candidates(logits: NDArray[np.float32], limit: int) -> list[Mask]:
     """The surest and largest first. There is always one: the likeliest place, however faint."""
-    chance = (1 + np.tanh(logits.astype(np.float64) / 2)) / 2
-    marked = chance >= min(0.5, _FAINT_SHARE * chance.max())
+    above = logits - min(_INSIDE, logits.max() - _BELOW_THE_PEAK)
+    marked, chance = above >= 0, (1 + np.tanh(above / 2)) / 2
     _, labels, stats, _ = cv2.connectedComponentsWithStats(marked.astype(np.uint8))
     weights = np.bincount(labels[marked], np.square(np.square(chance[marked])))[1:]
     first, *others = np.argsort(-weights, kind="stable")[:limit] + 1

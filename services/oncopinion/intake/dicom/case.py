@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from oncopinion.intake.dicom import anatomy, volumes
 from oncopinion.intake.dicom.decoding import check_decoded_size, decode, reason_undecodable
 from oncopinion.intake.dicom.headers import result_header
-from oncopinion.intake.dicom.identity import iso_date, read_person
+from oncopinion.intake.dicom.identity import Person, iso_date, read_person
 from oncopinion.intake.dicom.objects import DicomObject, read_object
 from oncopinion.intake.dicom.ultrasound import read_ultrasound
 from oncopinion.intake.dicom.values import real_values
@@ -21,31 +21,30 @@ from oncopinion.v1 import case_pb2, image_pb2
 StorePixels = Callable[[NDArray[Any]], str]
 
 
-class Imaging(NamedTuple):
-    case: case_pb2.Case
-    birth_date: str
-    headers: dict[str, str]
-
-
-def read_dicom(sources: Sequence[Source], store: StorePixels, *, with_headers: bool) -> Imaging:
+def read_dicom(
+    sources: Sequence[Source],
+    link: Callable[[Person], None],
+    store: StorePixels | None,
+    *,
+    with_headers: bool,
+) -> tuple[case_pb2.Case, dict[str, str]]:
+    """`link` may refuse the patient, before any pixel is decoded or stored."""
     objects = [read_object(source) for source in sources]
     notes: list[case_pb2.Note] = []
-    person = read_person(objects, notes)
+    link(read_person(objects, notes))
     images = _images_among(objects, notes)
     check_decoded_size(images)
-    reader = _ImageReader(store, notes)
-    read = sorted(reader.read(images), key=lambda pair: pair[0])
+    read = sorted(
+        _ImageReader(store or (lambda pixels: ""), notes).read(images), key=lambda pair: pair[0]
+    )
     case = case_pb2.Case(
-        patient=person.patient,
-        studies=_studies(objects),
-        images=[image for _, image in read],
-        notes=notes,
+        studies=_studies(objects), images=[image for _, image in read], notes=notes
     )
     headers = {}
     for found in images if with_headers else ():
         with found.reading():
             headers[found.identifier("SOPInstanceUID")] = result_header(found)
-    return Imaging(case, person.birth_date, headers)
+    return case, headers
 
 
 def _studies(objects: list[DicomObject]) -> list[image_pb2.Study]:

@@ -14,6 +14,7 @@ _SEXES = {"F": pb.SEX_FEMALE, "M": pb.SEX_MALE}
 class Person(NamedTuple):
     patient: pb.Patient
     birth_date: str  # YYYY-MM-DD, or empty.
+    issuer: str  # Of the id, in lower case.
 
 
 def read_person(objects: list[DicomObject], notes: list[pb.Note]) -> Person:
@@ -42,6 +43,7 @@ def read_person(objects: list[DicomObject], notes: list[pb.Note]) -> Person:
     return Person(
         pb.Patient(id=known["id"], sex=_SEXES.get(known["sex"], pb.SEX_UNSPECIFIED)),
         known["birth date"],
+        known["id's issuer"],
     )
 
 

@@ -40,14 +40,31 @@ def read_diagnoses(
     return list({d.SerializeToString(): d for d in found if d}.values())
 
 
+def condition_diagnosis(condition: Resource) -> pb.Diagnosis | None:
+    """None unless it is a cancer that stands."""
+    diagnosis = _stated(condition)
+    return None if not diagnosis or _ruled_out(condition) else diagnosis
+
+
+def _stated(condition: Resource) -> pb.Diagnosis | None:
+    concepts = [condition.body.get("code") or {}, *_histology(condition)]
+    return _diagnosis(concepts, pb.DIAGNOSIS_SOURCE_CONDITION)
+
+
+def _ruled_out(condition: Resource) -> str | None:
+    if "modifierExtension" in condition.body:
+        return condition.status
+    return min(_RULED_OUT & {*codes(condition.body.get("verificationStatus"))}, default=None)
+
+
 def _from_condition(record: Record, condition: Resource, *, is_reason: bool) -> pb.Diagnosis | None:
-    source = pb.DIAGNOSIS_SOURCE_ORDER if is_reason else pb.DIAGNOSIS_SOURCE_CONDITION
-    diagnosis = _diagnosis([condition.body.get("code") or {}, *_histology(condition)], source)
-    if diagnosis and (status := _RULED_OUT & {*codes(condition.body.get("verificationStatus"))}):
-        record.note(pb.NOTE_KIND_LEFT_OUT, condition, f"the diagnosis is {status.pop()}")
+    if not (diagnosis := _stated(condition)):
         return None
-    if diagnosis:
-        diagnosis.past = not _PAST.isdisjoint(codes(condition.body.get("clinicalStatus")))
+    if status := _ruled_out(condition):
+        record.note(pb.NOTE_KIND_LEFT_OUT, condition, f"the diagnosis is {status}")
+        return None
+    diagnosis.source = pb.DIAGNOSIS_SOURCE_ORDER if is_reason else diagnosis.source
+    diagnosis.past = not _PAST.isdisjoint(codes(condition.body.get("clinicalStatus")))
     return diagnosis
 
 

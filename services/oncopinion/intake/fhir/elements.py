@@ -6,7 +6,7 @@ from typing import Any
 Json = dict[str, Any]
 
 # What plain JSON raises when an element has the wrong shape.
-SHAPE_ERRORS = (AttributeError, TypeError, KeyError, IndexError, ValueError)
+SHAPE_ERRORS = (AttributeError, TypeError, KeyError, IndexError, ValueError, OverflowError)
 
 
 def codings(concept: Json | None) -> list[Json]:

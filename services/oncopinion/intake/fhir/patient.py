@@ -44,7 +44,7 @@ class _Identity:
 
 
 def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
-    """With the birth date, which is compared with that of any images."""
+    """With the birth date, which gives ages and is compared with that of any images."""
     patients = record.by_type["Patient"]
     if not patients and not any(record.by_type[kind] for kind in _CLINICAL):
         raise NoPatientDataError(
@@ -65,7 +65,7 @@ def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
         if len(unmatched) == len(others):
             raise MultiplePatientsError(
                 "the documents are about more than one patient; send one patient in each request, "
-                "with every subject referring to the same Patient"
+                "with every subject referring to the same Patient, or name one of an export"
             )
         others = unmatched
     ids = sorted(key for key in person.keys if "|" not in key)
@@ -74,7 +74,7 @@ def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
         identifiers=sorted(key for key in person.keys if "|" in key),
         sex=sex,
     )
-    return patient, person.facts.get("birth date", set())
+    return patient, person.facts.get("birth date") or person.facts.get("born", set())
 
 
 def _identity(resource: Resource) -> _Identity:
@@ -86,8 +86,7 @@ def _identity(resource: Resource) -> _Identity:
             identity.facts.setdefault(f"{identifier.get('system')}|", set()).add(str(value))
     if born := patient.get("birthDate"):
         identity.facts["birth year"] = {born[:4]}
-        if len(born) >= len("2000-01-01"):
-            identity.facts["birth date"] = {born[:10]}
+        identity.facts["birth date" if len(born) >= len("2000-01-01") else "born"] = {born[:10]}
     if (gender := str(patient.get("gender")).lower()) in SEXES:
         identity.facts["gender"] = {gender}
     if families := {n["family"].lower() for n in as_list(patient.get("name")) if n.get("family")}:

@@ -6,19 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import orjson
-
-from oncopinion.intake.fhir.elements import SHAPE_ERRORS, Json, as_list, codes, identifier_key
-from oncopinion.intake.formats import Source
-from oncopinion.platform.errors import (
-    MalformedDocumentError,
-    TooLargeError,
-    UnsupportedDocumentError,
+from oncopinion.intake.fhir.elements import (
+    SHAPE_ERRORS,
+    Json,
+    as_list,
+    codes,
+    identifier_key,
+    words,
 )
+from oncopinion.intake.fhir.parsing import parse
+from oncopinion.intake.fhir.releases import require_r4
+from oncopinion.intake.formats import Source
+from oncopinion.platform.errors import MalformedDocumentError, TooLargeError
 from oncopinion.v1 import case_pb2 as pb
 
 MAX_RESOURCES = 500_000
-_NDJSON = re.compile(rb"\s*+\{[^\n]*\}[ \r]*+\n\s*+\{")
+GENETICS_EXTENSION = "observation-genetics"
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +32,17 @@ class Resource:
     url: str
     container: "Resource | None" = None
     contained: dict[str, "Resource"] = field(default_factory=dict)
+    superseded: bool = False
+    after: "Resource | None" = None  # The one before it in its container.
+
+    @property
+    def status(self) -> str:
+        if self.superseded:
+            return "superseded"
+        # FHIR forbids using a resource whose modifier is not understood.
+        if "modifierExtension" in self.body:
+            return "qualified by a modifier extension"
+        return str(self.body.get("status")).strip().lower()
 
     @property
     def name(self) -> str:
@@ -45,10 +59,25 @@ class Record:
         self._by_identifier: dict[str, dict[str, Resource]] = {}
         self._count = 0
         for source in sources:
-            self._add(_parse(source), source.name)
+            self._add(parse(source), source.name)
 
     def observations(self, *wanted: str) -> list[Resource]:
         return list(dict.fromkeys(r for code in wanted for r in self._observations.get(code, ())))
+
+    @staticmethod
+    def text_key(concept: Json | None) -> str:
+        """Stands for the code of a concept that has none."""
+        return "text:" + re.sub(r"\(.*|[^a-z0-9]", "", "".join(words(concept)[:1]).lower())
+
+    def copies(self) -> list[list[Resource]]:
+        """The resources that share a type and an id."""
+        return [same for url, same in self._by_url.items() if len(same) > 1 and url == same[0].name]
+
+    def forget(self, resources: set[Resource]) -> None:
+        for index in (self.by_type, self._observations, self._by_url) if resources else ():
+            for listed in index.values():
+                listed[:] = [resource for resource in listed if resource not in resources]
+        self._by_identifier.clear()
 
     def note(self, kind: pb.NoteKind.ValueType, resource: Resource | None, message: str) -> None:
         self.notes.append(
@@ -56,15 +85,15 @@ class Record:
         )
 
     @contextmanager
-    def reading(self, resource: Resource) -> Iterator[None]:
+    def reading(self, resource: Resource, *, genomic: bool = True) -> Iterator[None]:
         """Leave out a resource of the wrong shape, with a note, and carry on."""
         try:
             yield
         except SHAPE_ERRORS:
-            self._leave_out(resource)
+            self._leave_out(resource, genomic=genomic)
 
-    def _leave_out(self, resource: Resource) -> None:
-        self.lost_observation |= resource.type == "Observation"
+    def _leave_out(self, resource: Resource, *, genomic: bool = True) -> None:
+        self.lost_observation |= genomic and resource.type == "Observation"
         self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it could not be read")
 
     def resolve(self, source: Resource, reference: Json, target: str) -> Resource | None:
@@ -81,9 +110,9 @@ class Record:
         best = None
         for resource in found:
             if resource.type == target:
-                if resource.document == source.document:
+                if resource.document == source.document and not resource.superseded:
                     return resource
-                best = best or resource
+                best = resource if not best or best.superseded else best
         return best
 
     def follow(self, source: Resource, element: str, target: str) -> list[Resource]:
@@ -103,6 +132,7 @@ class Record:
         pending: list[tuple[Json, str | None, Resource | None]] = [
             (root, None, None) for root in roots
         ]
+        added: list[Resource] = []
         # The list grows as Bundles are opened, so nesting costs no recursion.
         for body, url, container in pending:
             kind = body.get("resourceType") if isinstance(body, dict) else None
@@ -111,6 +141,9 @@ class Record:
                 continue
             resource = Resource(kind, body, document, str(url or ""), container)
             self.by_type[kind].append(resource)
+            if container and added[-1].container is container:
+                resource.after = added[-1]
+            added.append(resource)
             try:
                 self._index(resource)
                 if kind in ("Bundle", "Parameters") or "contained" in body:
@@ -124,6 +157,7 @@ class Record:
             if self._count + len(pending) > MAX_RESOURCES:
                 raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
         self._count += len(pending)
+        require_r4(added)
 
     def _index(self, resource: Resource) -> None:
         if own_id := resource.body.get("id"):
@@ -136,8 +170,12 @@ class Record:
             if not own_id:
                 self._by_url[relative_url(url)].append(resource)
         if resource.type == "Observation":
-            for code in codes(resource.body.get("code")):
+            concept = resource.body.get("code")
+            for code in codes(concept) or [self.text_key(concept)]:
                 self._observations[code].append(resource)
+            for extension in resource.body.get("extension") or ():
+                if extension.get("url", "").endswith(f"{GENETICS_EXTENSION}Gene"):
+                    self._observations[GENETICS_EXTENSION].append(resource)
 
 
 def relative_url(url: str) -> str:
@@ -153,25 +191,3 @@ def _inner_resources(resource: Resource) -> list[tuple[Json, str | None, Resourc
     for entry in entries:
         entries += entry.get("part", ())
     return [(e["resource"], e.get("fullUrl"), None) for e in entries if "resource" in e]
-
-
-def _parse(source: Source) -> list[Json]:
-    """One resource, or NDJSON with one on each line."""
-    line = 0
-    try:
-        if _NDJSON.match(source.content):
-            roots: list[Json] = []
-            for line, text in enumerate(source.content.splitlines()):  # noqa: B007
-                roots += [orjson.loads(text)] if text.strip() else ()
-        else:
-            roots = [orjson.loads(source.content)]
-    except orjson.JSONDecodeError as error:
-        raise MalformedDocumentError(
-            f"{source.name} is not valid UTF-8 JSON: {error.msg} at line {line + error.lineno}, "
-            f"column {error.colno}"
-        ) from None
-    if not isinstance(roots[0], dict) or not isinstance(roots[0].get("resourceType"), str):
-        raise UnsupportedDocumentError(
-            f"{source.name} is JSON but not FHIR: it has no resourceType"
-        )
-    return roots

@@ -4,22 +4,21 @@ from collections import defaultdict
 
 import orjson
 
-from oncopinion.intake.fhir.elements import codes, extensions
+from oncopinion.intake.fhir.elements import as_list, codes, extensions
 from oncopinion.intake.fhir.record import Record, Resource
 from oncopinion.v1 import case_pb2 as pb
 
 GENOMIC_REPORTS = ("51969-4", "81247-9")
-_WITHDRAWN = ("entered-in-error", "cancelled", "registered", "not-done", "revoked")
+_WITHDRAWN = {
+    *("entered-in-error", "cancelled", "canceled", "registered", "not-done", "revoked"),
+    *("superseded", "qualified by a modifier extension"),
+}
 _UNCONFIRMED = ("preliminary", "partial", "unknown")
 _MAX_PANELS = 8
 
 
-def status_of(resource: Resource) -> str:
-    return str(resource.body.get("status")).strip().lower()
-
-
 def is_withdrawn(resource: Resource) -> bool:
-    return status_of(resource) in _WITHDRAWN
+    return resource.status in _WITHDRAWN
 
 
 def _version_key(resource: Resource) -> tuple[str, bytes]:
@@ -35,12 +34,15 @@ class Reports:
             with record.reading(report):
                 for result in self._results(report):
                     self._holding[result].append(report)
+                self._require_results(report)
         self._flagged: set[Resource] = set()
         self._withdrawn = {
-            _version_key(resource): status_of(resource)
+            _version_key(resource): resource.status
             for kind in ("Observation", "DiagnosticReport", "Procedure")
             for resource in record.by_type[kind]
-            if is_withdrawn(resource) and resource.body.get("id") and not resource.container
+            if is_withdrawn(resource)
+            and resource.body.get("id")
+            and not (resource.container or resource.superseded)
         }
         self._withdrawn_names = {name for name, _ in self._withdrawn}
         self._panels: dict[Resource, Resource] = {}
@@ -68,10 +70,10 @@ class Reports:
             self._record.note(pb.NOTE_KIND_LEFT_OUT, result, f"its report's status is {status}")
             return False
         for resource in (result, report):
-            if resource and status_of(resource) in _UNCONFIRMED and resource not in self._flagged:
+            if resource and resource.status in _UNCONFIRMED and resource not in self._flagged:
                 self._flagged.add(resource)
                 self._record.note(
-                    pb.NOTE_KIND_CAUTION, resource, f"its status is {status_of(resource)}"
+                    pb.NOTE_KIND_CAUTION, resource, f"its status is {resource.status}"
                 )
         return True
 
@@ -102,6 +104,16 @@ class Reports:
                 return str(date)[:10]
         return ""
 
+    def _require_results(self, report: Resource) -> None:
+        """A genomic result that was not sent may be the finding in a gene that looks normal."""
+        if is_withdrawn(report) or {*codes(report.body.get("code"))}.isdisjoint(GENOMIC_REPORTS):
+            return
+        links = [link for link in as_list(report.body.get("result")) if link.get("reference")]
+        if missing := sum(not self._record.resolve(report, link, "Observation") for link in links):
+            self._record.lost_observation = True
+            message = f"{missing} of its results are not among the documents"
+            self._record.note(pb.NOTE_KIND_CAUTION, report, message)
+
     def _orders_of(self, holder: Resource) -> list[Resource]:
         if holder not in self._orders:
             orders = self._record.follow(holder, "basedOn", "ServiceRequest")
@@ -111,7 +123,7 @@ class Reports:
     def _withdrawal(self, resource: Resource) -> str | None:
         """A withdrawn copy of a resource withdraws its other copies too."""
         if is_withdrawn(resource):
-            return status_of(resource)
+            return resource.status
         if resource.container or resource.name not in self._withdrawn_names:
             return None
         return self._withdrawn.get(_version_key(resource))

@@ -20,6 +20,8 @@ class Result(NamedTuple):
     date: str
     variants: Sequence[pb.Variant] = ()
     region: pb.StudiedRegion | None = None
+    markers: Sequence[pb.Characteristic] = ()
+    is_expression: bool = False
 
     @property
     def weight(self) -> int:
@@ -35,6 +37,7 @@ def choose_sampling(record: Record, results: Sequence[Result]) -> tuple[Material
         results,
         key=lambda r: (
             r.weight,
+            bool(r.variants or r.region),
             r.material.preference,
             r.material.date or r.date,
             counts[r.material],
@@ -46,7 +49,7 @@ def choose_sampling(record: Record, results: Sequence[Result]) -> tuple[Material
     for result in results:
         if _belongs_with(result, lead):
             kept.append(result)
-        elif result.weight or result.region:
+        elif result.weight or not result.variants:
             apart[result.material.resource or result.report, result.date] += 1
     used = " of ".join(filter(None, (lead.material.id or "that", lead.material.date or lead.date)))
     for (source, day), count in apart.items():

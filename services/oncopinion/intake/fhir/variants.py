@@ -8,7 +8,7 @@ from oncopinion.intake import vocabulary
 from oncopinion.intake.copy_number import Copies
 from oncopinion.intake.fhir.elements import Json, codes, components, value_terms, words
 from oncopinion.intake.fhir.genes import read_genes
-from oncopinion.intake.fhir.record import Record, Resource
+from oncopinion.intake.fhir.record import GENETICS_EXTENSION, Record, Resource
 from oncopinion.intake.findings import Noter, Stated, as_number, interpret
 from oncopinion.v1 import case_pb2 as pb
 
@@ -19,6 +19,18 @@ _GENE, _FUSED_GENES, _CHANGE_TYPE, _NAME = "48018-6", "95123-6", "48019-4", "812
 _PROTEIN, _CODING, _GENOMIC, _SIGNIFICANCE = "48005-3", "48004-6", "81290-9", "53037-8"
 _EFFECTS = ("molecular-consequence", "feature-consequence", "functional-effect", "48006-1")
 _FROM_IMPLICATIONS = (*_EFFECTS, _SIGNIFICANCE, _PROTEIN, _CODING)
+_OLD_EXTENSIONS = {
+    "Gene": _GENE,
+    "GenomicSourceClass": "48002-0",
+    "DNARegionName": "47999-8",
+    "AminoAcidChange.Name": _PROTEIN,
+    "AminoAcidChange.Type": "48006-1",
+    "Variant.Name": _CODING,
+    "Variant.Id": _NAME,
+    "Variant.Type": _CHANGE_TYPE,
+    "Allele.State": "53034-5",
+    "CopyNumberEvent": _CHANGE_TYPE,
+}
 _GENE_FUSION = "SO:0001565"
 _NOT_COPIES = re.compile("log|ratio|fold", re.IGNORECASE)
 
@@ -28,6 +40,12 @@ class _Fields:
 
     def __init__(self, observation: Json, derived: Sequence[Resource]) -> None:
         self.by_code = components(observation)
+        for extension in observation.get("extension") or ():
+            name = extension.get("url", "").rpartition(GENETICS_EXTENSION)[2]
+            for part in extension.get("extension") or [extension]:
+                key = name if part is extension else f"{name}.{part.get('url')}"
+                if key in _OLD_EXTENSIONS:
+                    self.by_code.setdefault(_OLD_EXTENSIONS[key], []).append(part)
         for implication in derived:
             for code, found in components(implication.body).items():
                 if code in _FROM_IMPLICATIONS:
@@ -54,7 +72,7 @@ def read_variants(
     fields = _Fields(body, derived)
     interpretation = [t for c in body.get("interpretation") or () for t in codes(c) + words(c)]
     named = [read_genes(c) for code in (_GENE, _FUSED_GENES) for c in fields.by_code.get(code, ())]
-    position = fields.first("81254-5").get("valueRange", {}).get("low", {}).get("value")
+    position = as_number(fields.first("81254-5").get("valueRange", {}).get("low", {}).get("value"))
     stated = Stated(
         genes=[gene for found, _ in named for gene in found],
         unknown_genes=[name for _, unknown in named for name in unknown],
@@ -69,7 +87,8 @@ def read_variants(
         coding=fields.terms(_CODING),
         genomic=fields.terms(_GENOMIC),
         alleles=("".join(fields.terms("69547-8")[:1]), "".join(fields.terms("69551-0")[:1])),
-        position=int(position) if isinstance(position, int | float) else 0,
+        position=int(position) if math.isfinite(position) else 0,
+        sequences=fields.terms("51958-7", "48013-7"),
         vaf=_allele_fraction(fields.first("81258-6").get("valueQuantity")),
         copies=_copies(fields.first("82155-3")),
         zygosity=fields.terms("53034-5"),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from oncopinion.intake.formats import Source
 from oncopinion.intake.lab.context import SEVERAL, read_context
 from oncopinion.intake.lab.copy_number_table import CALLS, read_copy_number, sample_columns
+from oncopinion.intake.lab.expression_table import is_expression_header, read_expression
 from oncopinion.intake.lab.sample import Sample
 from oncopinion.intake.lab.table import Table, column_key, is_comment, read_tables
 from oncopinion.intake.lab.variant_list import CHANGE, COPIES, GENE, read_variant_list
@@ -17,8 +18,9 @@ _GENE_KEYS = set(GENE.split())
 _FINDING_KEYS = set(f"{CHANGE} {COPIES} {CALLS}".split())
 _REFUSALS = (
     (
-        "tpm fpkm rpkm numreads expression readcount counts",
-        "is gene expression, which no model reads",
+        "tpm fpkm rpkm expression log2tpm log2fpkm zscore",
+        "is gene expression in a form that is not read; title its columns `gene` and `TPM`, "
+        "`FPKM` or `reads`, with values that are not logarithms",
     ),
     (
         "segmentmean segmean nmajor numprobes nummark widepeaklimits",
@@ -31,7 +33,8 @@ _REFUSALS = (
     ),
 )
 _KIND_OF_SHEET = re.compile(
-    r"sheet|somatic|germline|variant|mutation|snv|indel|cn[va]|copy|fusion|negative|detected|vus",
+    r"sheet|somatic|germline|variant|mutation|snv|indel|cn[va]|copy|fusion|negative|detected|vus|"
+    r"expression|rna|tpm",
     re.IGNORECASE,
 )
 
@@ -42,7 +45,7 @@ def is_header(keys: Sequence[str]) -> bool:
 
 
 def read_table_samples(source: Source) -> list[Sample]:
-    tables = read_tables(source, is_header)
+    tables = read_tables(source, lambda keys: is_header(keys) or is_expression_header(keys))
     if not tables:
         raise UnsupportedDocumentError(f"{source.name} {_why_not_read(source)}")
     if sum(not _KIND_OF_SHEET.search(table.sheet) for table in tables) > 1:
@@ -72,7 +75,7 @@ def _why_not_read(source: Source) -> str:
     for keys, reason in _REFUSALS:
         if read_tables(source, set(keys.split()).intersection):
             return reason
-    return "is not FHIR JSON, DICOM, a VCF, or a table with a gene column and a change"
+    return "is not FHIR, DICOM, a VCF, or a table with a gene column and a change"
 
 
 def _read(table: Table) -> Sample:
@@ -81,6 +84,8 @@ def _read(table: Table) -> Sample:
         read_variant_list(table, sample)
     elif (column := table.column(f"{COPIES} {CALLS}")) is not None:
         read_copy_number(table, sample, column)
+    elif is_expression_header(table.keys):
+        read_expression(table, sample)
     elif "entrezgeneid" in table.keys and (columns := sample_columns(table)):
         read_copy_number(table, sample, columns[0])
         if len(columns) > 1:

@@ -29,6 +29,7 @@ _COLUMNS = {
     "names": _NAME,
     "effects": _EFFECT,
     "genomic": "hgvsg genomicchange",
+    "sequences": "refseq transcript transcriptid",
     "origin": "mutationstatus origin source sourceclass somaticstatus somaticgermline status type",
     "significance": "significance clinicalsignificance classification pathogenicity "
     "interpretation oncogenicity variantclassification",
@@ -132,6 +133,7 @@ def _stated(
         # A MAF gives both tumor alleles, and either may be the changed one.
         alleles=(reference, next((a for a in cells["alternate"] if a != reference), "")),
         position=int(position) if math.isfinite(position) else 0,
+        sequences=cells["sequences"],
         vaf=vaf,
         copies=None if math.isnan(copies) else Copies(copies, copies),
         zygosity=cells["zygosity"],

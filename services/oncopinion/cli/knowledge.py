@@ -1,0 +1,68 @@
+"""The commands that load and compile knowledge."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oncopinion.cli.terminal import errors, output, plain, table
+
+commands = typer.Typer(help="Gene panels and biological knowledge.", no_args_is_help=True)
+
+
+@commands.command()
+def panels(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            exists=True, dir_okay=False, help="Tables of panel and gene, or cBioPortal panel files."
+        ),
+    ] = None,
+) -> None:
+    """Load panels' gene lists, for use by name with --assay. With no file, list them."""
+    from oncopinion.intake.lab.panel_files import read_panels
+    from oncopinion.knowledge.panels import Panels
+    from oncopinion.platform.settings import load_settings
+
+    settings, loaded = load_settings(), {}
+    for path in files or ():
+        for name, (genes, unknown) in read_panels(path).items():
+            loaded[name] = genes
+            if unknown:
+                message = (
+                    f"{name}: left out, since HGNC has no single such gene: {', '.join(unknown)}"
+                )
+                errors.print(plain(message, "yellow"))
+    known = Panels(settings.home)
+    if loaded:
+        settings.private_home()
+        known.add(loaded)
+    listing = table("Panel", "Genes", right=(1,))
+    for name, genes in sorted(known.current().items()):
+        listing.add_row(plain(name), str(len(genes)))
+    output.print(listing if listing.rows else "No panel is loaded.")
+
+
+@commands.command("compile")
+def compile_knowledge(
+    source: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="Holds hgnc/, reactome/ or loci/.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="Default: the package's own copy.")] = None,
+) -> None:
+    """Compile the facts about genes and pathways that ship in the package."""
+    from oncopinion.knowledge.genes import compile_hgnc
+    from oncopinion.knowledge.loci import compile_loci
+    from oncopinion.knowledge.pathways import compile_reactome
+    from oncopinion.knowledge.store import COMPILED, save_compiled
+
+    compilers = {
+        "hgnc": lambda folder: compile_hgnc(folder / "hgnc.tsv.gz"),
+        "reactome": compile_reactome,
+        "loci": compile_loci,
+    }
+    present = {name: compiler for name, compiler in compilers.items() if (source / name).is_dir()}
+    if not present:
+        raise typer.BadParameter(f"it holds none of {', '.join(compilers)}")
+    for name, compiler in present.items():
+        typer.echo(f"Wrote {save_compiled(name, compiler(source / name), out or COMPILED)}")

@@ -1,0 +1,11 @@
+"""What a request asks to have fetched."""
+
+from oncopinion.v1.case_pb2 import Subject
+
+
+def wants_record(subject: Subject, documents: int) -> bool:
+    return subject.fetch_record or bool(subject.patient and not (documents or subject.study_uids))
+
+
+def is_by_reference(subject: Subject, documents: int) -> bool:
+    return wants_record(subject, documents) or bool(subject.study_uids)
