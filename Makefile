@@ -11,7 +11,7 @@ demo: .venv/serving
 test: .venv/development
 	$(BIN)/pytest
 
-# Adds the tests that need ../shared/data, grpcurl or a package index.
+# Adds the tests that need ../shared/data, other programs or a package index.
 test-all: .venv/development
 	$(BIN)/pytest -m ''
 

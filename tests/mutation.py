@@ -86,7 +86,7 @@ def _with_other_values(document, draw):
 
 
 def outcomes(client, seeds):
-    """How many ended in each way, and the seeds of those that were neither answer nor input error."""
+    """How many ended in each way, and the seeds of any that ended in a fault of ours."""
     contents, counts, faults = originals(), Counter(), []
     cases = (mutated(contents[seed % len(contents)], random.Random(seed)) for seed in seeds)
     for seed, result in zip(seeds, client.ask_each(cases), strict=True):

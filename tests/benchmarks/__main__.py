@@ -1,28 +1,67 @@
-"""`make bench`: the graph beside Captum, then opinions through each interface."""
+"""`make bench`, or `python -m tests.benchmarks PART...` for peers, limits or interfaces."""
 
 import os
 import platform
+import sys
 from pathlib import Path
 
 import orjson
 
 from oncopinion.cli.terminal import output, table
+from tests.benchmarks import intake
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
+from tests.conftest import SHARED
 
-output.print(f"{platform.machine()}, {os.cpu_count()} cores; the graph and Captum on one thread")
-ratios = compare_with_captum() + compare_images_with_captum()
-listing = table("Work", "Ours", "Captum", "Ratio", "Target", right=(1, 2, 3, 4))
-for row in ratios:
-    times = (f"{row[side] * 1e3:.1f} ms" for side in ("ours", "peer"))
-    target = f"{row['target']}x" if row["target"] else ""
-    listing.add_row(row["name"], *times, f"{row['ratio']:.1f}x", target)
-output.print(listing)
-Path("build").mkdir(exist_ok=True)
-Path("build/bench.json").write_bytes(orjson.dumps(ratios, option=orjson.OPT_INDENT_2))
 
-listing = table("Interface", "Input", "Result", right=(2,))
-for row in time_interfaces():
-    listing.add_row(*row)
-output.print(listing)
+def show(titles, rows):
+    listing = table(*titles, right=tuple(range(1, len(titles))))
+    for row in rows:
+        listing.add_row(*row)
+    output.print(listing)
+
+
+def milliseconds(seconds):
+    return f"{seconds * 1e3:,.1f} ms"
+
+
+def peers():
+    ratios = compare_with_captum() + compare_images_with_captum()
+    if SHARED.exists():
+        rows, peak = intake.compare_readers()
+        ratios += rows
+        output.print(f"The CT peaks at {peak:.2f} times its decoded size, beside its files.")
+    else:
+        output.print(f"{SHARED} is missing, so intake is not compared with other readers.")
+    show(
+        ("Work; peer", "Ours", "Peer", "Ratio", "Target"),
+        (
+            (name, milliseconds(ours), milliseconds(peer), f"{ratio:.1f}", f"{target or ''}")
+            for name, ours, peer, ratio, target in map(dict.values, ratios)
+        ),
+    )
+    Path("build").mkdir(exist_ok=True)
+    Path("build/bench.json").write_bytes(orjson.dumps(ratios, option=orjson.OPT_INDENT_2))
+
+
+def limits():
+    show(
+        ("Input", "Small", "Large", "Growth"),
+        (
+            (name, milliseconds(small), milliseconds(large), f"{large / small:.1f}")
+            for name, small, large in intake.growth()
+        ),
+    )
+    show(("Input", "Refused in"), ((name, milliseconds(s)) for name, s in intake.refusals()))
+
+
+def interfaces():
+    show(("Interface", "Input", "Result"), time_interfaces())
+
+
+if __name__ == "__main__":
+    output.print(f"{platform.machine()}, {os.cpu_count()} cores")
+    for part in (peers, limits, interfaces):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

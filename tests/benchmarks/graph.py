@@ -1,7 +1,5 @@
 """One ONNX graph against the same sparse network under per-layer Captum."""
 
-import statistics
-import timeit
 from functools import partial
 
 import numpy as np
@@ -15,15 +13,11 @@ from oncopinion_models.genomic.export import export_graph, synthetic_inputs
 from oncopinion_models.genomic.network import PathwayNetwork
 from oncopinion_models.genomic.recipe import load_recipe
 from oncopinion_models.genomic.training import lay_out
+from tests.benchmarks.timing import median_seconds, ratio_row
 from tests.captum_reference import CaptumReference
 from tests.conftest import SHIPPED
 
 TARGETS = {1: 5, 32: 10}
-
-
-def median_seconds(work, repeats):
-    work()
-    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def compare_with_captum():
@@ -47,8 +41,5 @@ def compare_with_captum():
         )
         ours = median_seconds(partial(graph.run, GraphOutputs, inputs), 200)
         peer = median_seconds(partial(captum.explain, **inputs), 20)
-        name = f"scores and contributions, batch of {batch}"
-        rows.append(
-            {"name": name, "ours": ours, "peer": peer, "ratio": peer / ours, "target": target}
-        )
+        rows.append(ratio_row(f"genomic graph, batch of {batch}; Captum", ours, peer, target))
     return rows

@@ -18,7 +18,7 @@ from oncopinion_models.lesions.phantoms import phantom
 from oncopinion_models.lesions.reader import Reader
 from oncopinion_models.lesions.recipe import LesionRecipe
 from oncopinion_models.recipe import checked, overridden, read_recipe
-from tests.benchmarks.graph import median_seconds
+from tests.benchmarks.timing import in_turn, ratio_row
 from tests.conftest import SHIPPED_ULTRASOUND
 
 TARGET = 3
@@ -75,16 +75,10 @@ def compare_images_with_captum():
     np.testing.assert_allclose(*evidence, atol=0.01)
     np.testing.assert_allclose(with_captum(scans[0])[0], theirs.decision.heat_map, atol=1e-4)
     ways = [partial(read, int8), partial(read, float32), with_captum, partial(read, in_torch)]
-    rounds = [
-        [median_seconds(lambda way=way: [*map(way, scans)], 1) / _IMAGES for way in ways]
-        for _ in range(_ROUNDS)
-    ]
-    in_int8, in_float, captum, forward = np.median(rounds, axis=0).tolist()
+    times = in_turn(*(lambda way=way: [*map(way, scans)] for way in ways), rounds=_ROUNDS)
+    in_int8, in_float, captum, forward = (seconds / _IMAGES for seconds in times)
     return [
-        {"name": name, "ours": ours, "peer": peer, "ratio": peer / ours, "target": target}
-        for name, ours, peer, target in (
-            ("an image, int8", in_int8, captum, TARGET),
-            ("an image, float32", in_float, captum, None),
-            ("an image, int8; the peer explains nothing", in_int8, forward, None),
-        )
+        ratio_row("an image in int8; torch with Captum", in_int8, captum, TARGET),
+        ratio_row("an image in float32; torch with Captum", in_float, captum),
+        ratio_row("an image in int8; torch with no explanation", in_int8, forward),
     ]

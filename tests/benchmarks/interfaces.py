@@ -14,7 +14,7 @@ from oncopinion.client import Client
 from oncopinion.platform.settings import Settings
 from oncopinion_models.lesions.phantoms import phantom
 from tests import fhir
-from tests.benchmarks.graph import median_seconds
+from tests.benchmarks.timing import median_seconds
 from tests.conftest import EXAMPLE, ROOT, SHIPPED, RunningService, five_services, run_cli
 from tests.dicom import files, ultrasound
 

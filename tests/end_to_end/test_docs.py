@@ -1,10 +1,12 @@
 """What the manual says, held to the product."""
 
 import re
+import tomllib
 
 from oncopinion.platform import errors
 from oncopinion.platform.settings import Settings
 from tests.conftest import ROOT
+from tests.fhir import read_documents
 
 PAGES = {page.name: page.read_text() for page in (ROOT / "docs").glob("*.md")}
 
@@ -33,3 +35,27 @@ def test_the_validation_table_is_the_shipped_cards(shipped):
         if "calibration error" in figures:
             row = " | ".join(f"{figures[column].value:.3f}" for column in columns)
             assert f"| {name} | {row} |" in PAGES["tumor-origin.md"]
+
+
+def test_the_examples_of_settings_are_valid():
+    for page in PAGES.values():
+        for example in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
+            assert Settings(**tomllib.loads(example)) != Settings()
+
+
+def test_the_example_of_expression_is_read():
+    example = re.search(r"```json\n(.*?)```", PAGES["intake.md"], re.DOTALL)[1]
+
+    assert read_documents(example.encode()).expression.genes == ["ESR1"]
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for name, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
+            if heading:
+                titles = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert heading in [
+                    re.sub(r"[^\w ]", "", t).lower().replace(" ", "-") for t in titles
+                ]

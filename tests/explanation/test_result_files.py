@@ -92,7 +92,7 @@ def test_the_report_says_what_the_opinion_says(results):
 
     (document,) = map(hd.sr.srread, of_kind(written, "sr.dcm"))
 
-    (group,) = document.content.get_planar_roi_measurement_groups()
+    (group,) = document.content.get_volumetric_roi_measurement_groups()
     values = {one.name: one.value for one in group.get_measurements()}
     percent = 100 * region.view.malignant_probability
     assert values[codes.DCM.ProbabilityOfCancer] == pytest.approx(percent, abs=0.1)
@@ -102,7 +102,7 @@ def test_the_report_says_what_the_opinion_says(results):
     said = {one.name.meaning: one.value.meaning for one in group.get_qualitative_evaluations()}
     assert said == {term.name: term.value for term in region.descriptors}
     (seg,) = map(dcmread, of_kind(written, "seg.dcm"))
-    assert group.referenced_segmentation_frame.referenced_sop_instance_uid == seg.SOPInstanceUID
+    assert group.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
     assert group.tracking_uid == seg.SegmentSequence[0].TrackingUID
     texts = " ".join(e.value for e in document.iterall() if e.keyword == "TextValue")
     assert all(words in texts for words in ("35%", "forgo a biopsy", "research", opinion.id))
@@ -149,6 +149,7 @@ def test_the_command_writes_them_for_the_user_alone(server, tmp_path):
 @pytest.mark.external
 @pytest.mark.parametrize("study", STUDIES)
 def test_dciodvfy_finds_no_error(results, study, tmp_path):
+    assert results[study][1]
     for content in of_kind(results[study][1], ".dcm"):
         (tmp_path / "result.dcm").write_bytes(content.read())
 

@@ -16,11 +16,12 @@ from oncopinion.bundle.steps.views import Picture, Window, working_picture
 from oncopinion_models.lesions.cohort import Example
 from oncopinion_models.lesions.recipe import PATCH, LesionRecipe
 from oncopinion_models.lesions.scanners import decoy_box, on_another_scanner, with_calipers
-from oncopinion_models.lesions.transplants import transplanted
+from oncopinion_models.lesions.transplants import erased, transplanted
 
 _CLOSE_SHARE = 0.4
 _EASIEST_SHARE = 0.4
 _DECOY_SHARE = 0.15
+_TRIES = 10
 
 
 class Batch(NamedTuple):
@@ -38,15 +39,24 @@ def batches(examples: list[Example], recipe: LesionRecipe) -> Iterator[Batch]:
     ordered = _easy_first(examples, recipe.steps) if training.curriculum else examples
     close = round(_CLOSE_SHARE * training.batch_size) if recipe.steps.close_view else 0
     normal = [example for example in examples if not example.has_lesion]
+
+    def without_lesion() -> Example:
+        """Normal images are few, and nearly all from one site."""
+        for _ in range(_TRIES if training.erasures and draw.random() < training.erasures else 0):
+            one = examples[draw.integers(len(examples))]
+            if one.has_lesion and (emptied := erased(one, draw)):
+                return emptied
+        return normal[draw.integers(len(normal))]
+
     for step in range(training.steps):
         reached = _EASIEST_SHARE + 2 * step / training.steps if training.curriculum else 1
         chosen = draw.integers(round(len(ordered) * min(reached, 1)), size=training.batch_size)
         picked = [ordered[position] for position in chosen]
         for row, one in enumerate(picked if training.transplants and normal else ()):
             if one.has_lesion and draw.random() < training.transplants:
-                picked[row] = transplanted(one, normal[draw.integers(len(normal))], draw)
-        if training.hard_negatives and normal:
-            picked[-1] = normal[draw.integers(len(normal))]
+                picked[row] = transplanted(one, without_lesion(), draw)
+        for row in range(training.hard_negatives if normal else 0):
+            picked[-1 - row] = without_lesion()
         rows = [_row(one, recipe, draw, close=row < close) for row, one in enumerate(picked)]
         yield Batch(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
 
@@ -76,7 +86,9 @@ def _row(
     example: Example, recipe: LesionRecipe, draw: Generator, *, close: bool
 ) -> tuple[np.ndarray, ...]:
     steps, scan = recipe.steps, on_another_scanner(example.scan, example.mask, draw)
-    if draw.random() < recipe.training.decoy_calipers:
+    # Many lesions come with real calipers, so normal images get more of the false ones.
+    boost = 1 if example.has_lesion else recipe.training.decoys_on_normals
+    if draw.random() < boost * recipe.training.decoy_calipers:
         scan = with_calipers(scan, decoy_box(scan, draw), draw)
     picture = working_picture(scan, 1, steps.longest_side)
     mask = working_mask(example, picture)

@@ -56,7 +56,9 @@ class Training(Strict):
     shape_loss: float
     descriptor_loss: float
     curriculum: bool
-    hard_negatives: bool
+    hard_negatives: int = Field(ge=0)  # Images without a lesion in each batch.
+    erasures: float = Field(ge=0, le=1)
+    decoys_on_normals: float = Field(ge=0)
     transplants: float = Field(ge=0, le=1)
     decoy_calipers: float = Field(ge=0, le=1)
 

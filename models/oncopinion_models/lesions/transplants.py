@@ -1,4 +1,4 @@
-"""A lesion moved into a normal image, so that no image's general look says that it has none."""
+"""Lesions put into images and taken out, so that no image's general look says what it holds."""
 
 from dataclasses import replace
 
@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from oncopinion_models.lesions.cohort import Example
+from oncopinion.bundle.lesions.card import LABELS, NO_LESION
+from oncopinion_models.lesions.cohort import UNKNOWN, Example
 
 
 def transplanted(donor: Example, host: Example, draw: Generator) -> Example:
@@ -35,4 +36,26 @@ def transplanted(donor: Example, host: Example, draw: Generator) -> Example:
         donor,
         scan=np.clip(blended, 0, 255).astype(np.uint8),
         mask=(mask > mask.max() / 2).astype(np.uint8),
+    )
+
+
+def erased(example: Example, draw: Generator) -> Example | None:
+    """Its lesion's columns, covered by others of the same image. None if too few are clear."""
+    columns = example.mask.shape[1]
+    rim = columns // 16 | 1
+    near = cv2.dilate(example.mask.max(axis=0, keepdims=True), np.ones((1, 2 * rim), np.uint8))
+    share = cv2.blur(near.astype(np.float32), (rim, 1))
+    (covered,) = np.nonzero(share[0] > 0.01)
+    width = covered[-1] - covered[0] + 1
+    clear = [n for n in range(columns - width + 1) if not near[0, n : n + width].any()]
+    if not clear:
+        return None
+    cover, start = example.scan.copy(), draw.choice(clear)
+    cover[:, covered[0] : covered[0] + width] = example.scan[:, start : start + width]
+    return replace(
+        example,
+        scan=(share * cover + (1 - share) * example.scan).astype(np.uint8),
+        mask=np.zeros_like(example.mask),
+        label=LABELS.index(NO_LESION),
+        descriptors=[UNKNOWN] * len(example.descriptors),
     )

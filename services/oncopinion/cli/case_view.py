@@ -101,7 +101,9 @@ def characteristics(case: pb.Case, limit: int | None = None) -> Iterator[Rendera
         listing = table("", "", "", "")
         for one in case.characteristics[:limit]:
             value = plain(one.value + " (disputed)" * one.disputed)
-            listing.add_row(one.name, value, plain(one.date), plain(one.diagnosis))
+            listing.add_row(
+                one.name, value, plain(one.date), plain(one.diagnosis * (len(case.diagnoses) > 1))
+            )
         yield listing
         yield from _more(len(case.characteristics), limit)
     if genes := len(case.expression.genes):

@@ -11,6 +11,7 @@ from oncopinion.v1 import opinion_pb2 as pb
 from oncopinion.v1.region_pb2 import Descriptor, FeatureContribution, Region, ZoneContribution
 
 _ZONES = (*ZONES, "whole image")
+_WORTH_NAMING = 0.05
 
 
 class RegionExplainer:
@@ -66,7 +67,7 @@ def _summary(explanation: pb.Explanation, parts: dict[str, float]) -> str:
     sentences = [f"{count} lesions were outlined." if count > 1 else "One lesion was outlined."]
     for label, sign in ((contrast.label, 1), (contrast.versus, -1)):
         name = max(parts, key=lambda name: sign * parts[name])
-        if sign * parts[name] > 0:
+        if sign * parts[name] >= _WORTH_NAMING:
             part = f"the look of the {name}" if name in _ZONES else f"its {name}"
             part = part.replace("posterior", "posterior zone") if name in _ZONES else part
             sentences.append(f"In lesion 1, {part} contributed most toward {label}.")

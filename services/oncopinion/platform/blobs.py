@@ -9,17 +9,20 @@ from oncopinion.platform.files import create_once
 from oncopinion.platform.settings import Settings
 
 
-def digest_of(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+def digest_of(*pieces: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return f"sha256:{digest.hexdigest()}"
 
 
 class BlobStore:
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.private_home() / "blobs"
 
-    def put(self, content: bytes) -> str:
-        digest = digest_of(content)
-        create_once(self._path(digest), content)
+    def put(self, *pieces: bytes | memoryview) -> str:
+        digest = digest_of(*pieces)
+        create_once(self._path(digest), *pieces)
         return digest
 
     def get(self, digest: str) -> bytes:

@@ -9,13 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def create_once(path: Path, content: bytes) -> None:
+def create_once(path: Path, *pieces: bytes | memoryview) -> None:
     """Make `path` appear whole and owner-only, unless it exists. The first writer wins."""
     if path.exists():
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as staged, suppress(FileExistsError):
-        staged.write(content)
+        staged.writelines(pieces)
         staged.flush()
         os.fsync(staged.fileno())
         os.link(staged.name, path)

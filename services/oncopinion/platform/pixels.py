@@ -4,15 +4,16 @@ import io
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from oncopinion.platform.blobs import BlobStore
 
 
 def store_pixels(blobs: BlobStore, pixels: NDArray[Any]) -> str:
-    file = io.BytesIO()
-    np.save(file, pixels, allow_pickle=False)
-    return blobs.put(file.getvalue())
+    pixels, header = np.ascontiguousarray(pixels), io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(pixels))
+    return blobs.put(header.getvalue(), pixels.data)
 
 
 def load_pixels(blobs: BlobStore, digest: str) -> NDArray[Any]:

@@ -40,7 +40,7 @@ def overlay(
     for one in shown:
         points = np.rint(scale * (one.outline - corner + 0.5) - 0.5).astype(np.int32)
         cv2.polylines(outlined, [points], True, _OUTLINE, 1, cv2.LINE_AA)
-        left, top = points.min(axis=0).tolist()
+        left, top = points[points[:, 1].argmin()].tolist()
         _write(outlined, one.region.name.split()[-1], (left, max(top - 4, 14)), _OUTLINE)
     picture = np.hstack([outlined, heated])
     return cv2.imencode(".png", _captioned(picture, _caption(assessment, shown)))[1].tobytes()

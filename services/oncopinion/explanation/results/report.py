@@ -113,7 +113,7 @@ def _overall(
 
 def _lesion(
     opinion: Opinion, assessment: Assessment, body_part: str, shown: Shown, seg: hd.seg.Segmentation
-) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     region, size = shown.region, shown.region.size
     measurements = [_percent(codes.DCM.ProbabilityOfCancer, shown.view.malignant_probability)]
     if region.HasField("size"):
@@ -127,8 +127,9 @@ def _lesion(
             )
         ]
     site = _SITES.get(body_part) or _term(body_part.lower())
-    return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        referenced_segment=_segment_frame(shown, seg),
+    # A planar group names both a frame and a segment, which validators refuse.
+    return hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        referenced_segment=_segment(shown, seg),
         finding_type=codes.SCT.Lesion,
         finding_sites=[hd.sr.FindingSite(site, _SIDES.get(region.laterality))],
         measurements=measurements,
@@ -140,15 +141,13 @@ def _lesion(
     )
 
 
-def _segment_frame(shown: Shown, seg: hd.seg.Segmentation) -> hd.sr.ReferencedSegmentationFrame:
-    (segment,) = seg.get_segment_numbers(segment_label=shown.region.name)
-    groups = seg.PerFrameFunctionalGroupsSequence
-    numbers = [one.SegmentIdentificationSequence[0].ReferencedSegmentNumber for one in groups]
-    (source,) = groups[0].DerivationImageSequence[0].SourceImageSequence
+def _segment(shown: Shown, seg: hd.seg.Segmentation) -> hd.sr.ReferencedSegment:
+    (number,) = seg.get_segment_numbers(segment_label=shown.region.name)
+    (source,) = seg.SourceImageSequence
     frame = source.get("ReferencedFrameNumber")
     image = hd.sr.SourceImageForSegmentation(
         source.ReferencedSOPClassUID, source.ReferencedSOPInstanceUID, frame and [frame]
     )
-    return hd.sr.ReferencedSegmentationFrame(
-        seg.SOPClassUID, seg.SOPInstanceUID, numbers.index(segment) + 1, segment, image
+    return hd.sr.ReferencedSegment(
+        seg.SOPClassUID, seg.SOPInstanceUID, number, source_images=[image]
     )

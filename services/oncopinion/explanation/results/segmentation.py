@@ -61,6 +61,7 @@ def segmentation(
         content_description=f"AI outlines, {RESEARCH}",
         **equipment(assessment),
     )
+    seg.PatientOrientation = source.get("PatientOrientation")
     for element in seg.iterall():
         if element.keyword == "ReferencedSOPClassUID":
             element.value = source.SOPClassUID

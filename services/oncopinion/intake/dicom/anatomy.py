@@ -41,9 +41,7 @@ def body_part(found: DicomObject) -> str:
         term = "BREAST" if re.search("BREAST|^MAM", term) else term
         # The axilla is scanned in the same sitting, often under the breast's tag.
         return series if (term, series) == ("BREAST", "AXILLA") else term
-    coded = [
-        str(item.get("CodeMeaning")) for item in found.dataset.get("AnatomicRegionSequence", ())
-    ]
+    coded = [str(item.get("CodeMeaning")) for item in found.get("AnatomicRegionSequence") or ()]
     others = [found.text("StudyDescription"), found.text("ProtocolName")]
     # An ultrasound's third image type is the scanner's preset.
     others += map(str, found.values("ImageType")[2:3]) if found.modality == "US" else ()

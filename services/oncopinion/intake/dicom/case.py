@@ -11,7 +11,7 @@ from oncopinion.intake.dicom import anatomy, volumes
 from oncopinion.intake.dicom.decoding import check_decoded_size, decode, reason_undecodable
 from oncopinion.intake.dicom.headers import result_header
 from oncopinion.intake.dicom.identity import Person, iso_date, read_person
-from oncopinion.intake.dicom.objects import DicomObject, read_object
+from oncopinion.intake.dicom.objects import DicomObject, Known, read_object
 from oncopinion.intake.dicom.ultrasound import read_ultrasound
 from oncopinion.intake.dicom.values import real_values
 from oncopinion.intake.formats import Source
@@ -29,7 +29,8 @@ def read_dicom(
     with_headers: bool,
 ) -> tuple[case_pb2.Case, dict[str, str]]:
     """`link` may refuse the patient, before any pixel is decoded or stored."""
-    objects = [read_object(source) for source in sources]
+    known: Known = {}
+    objects = [read_object(source, known) for source in sources]
     notes: list[case_pb2.Note] = []
     link(read_person(objects, notes))
     images = _images_among(objects, notes)
@@ -141,8 +142,18 @@ class _ImageReader:
             uid = one.source.identifier("SOPInstanceUID")
             image.frames.add(instance_uid=uid, number=one.frame + 1, position=one.position.tolist())
         self._caution(image, [f"in its series, {caution}" for caution in volume.cautions])
-        self._keep(image, first.source, np.stack([*map(self._values, volume.slices)]))
+        self._keep(image, first.source, self._stacked(volume.slices))
         return image
+
+    def _stacked(self, slices: list[volumes.Slice]) -> NDArray[Any]:
+        """Filled slice by slice, so that the volume is never held twice."""
+        stacked = np.empty(0, np.bool_)
+        for position, values in enumerate(map(self._values, slices)):
+            if not position:
+                stacked = np.empty((len(slices), *values.shape), values.dtype)
+            stacked = stacked.astype(np.result_type(stacked, values), copy=False)
+            stacked[position] = values
+        return stacked
 
     def _values(self, one: volumes.Slice) -> NDArray[Any]:
         found = one.source
@@ -171,8 +182,7 @@ class _ImageReader:
 
 def _order(found: DicomObject) -> tuple[object, ...]:
     series, instance = (
-        volumes.numbers(found.dataset.get(keyword), 1)
-        for keyword in ("SeriesNumber", "InstanceNumber")
+        volumes.numbers(found.get(keyword), 1) for keyword in ("SeriesNumber", "InstanceNumber")
     )
     uids = [found.identifier(f"{level}InstanceUID") for level in ("Study", "Series", "SOP")]
     return uids[0], series, uids[1], instance, uids[2]
@@ -192,5 +202,5 @@ def _described(found: DicomObject) -> image_pb2.Image:
 def _set_spacing(image: image_pb2.Image, found: DicomObject, spacing: tuple[float, ...]) -> None:
     if spacing:
         image.spacing.row_mm, image.spacing.column_mm = spacing
-    ratio = spacing or volumes.numbers(found.dataset.get("PixelAspectRatio"), 2)
+    ratio = spacing or volumes.numbers(found.get("PixelAspectRatio"), 2)
     image.pixel_aspect = ratio[0] / ratio[1] if ratio and min(ratio) > 0 else 1

@@ -24,6 +24,16 @@ MAX_FRAMES = 100_000
 _DECODING_SECONDS = 120
 _IDLE_SECONDS = 600
 _JPEG_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_OPTIONS = {
+    "rows": "Rows",
+    "columns": "Columns",
+    "samples_per_pixel": "SamplesPerPixel",
+    "bits_allocated": "BitsAllocated",
+    "bits_stored": "BitsStored",
+    "pixel_representation": "PixelRepresentation",
+    "photometric_interpretation": "PhotometricInterpretation",
+}
 # A crash takes all the work in the worker with it, so it gets one file at a time.
 _worker_in_use = threading.Lock()
 
@@ -33,8 +43,8 @@ def check_decoded_size(objects: list[DicomObject]) -> None:
     size = count = 0
     for found in objects:
         with found.reading():
-            (frames, rows, columns), dataset = found.shape, found.dataset
-            pixel_bytes = int(dataset.SamplesPerPixel) * max(int(dataset.BitsAllocated) // 8, 1)
+            frames, rows, columns = found.shape
+            pixel_bytes = found.get("SamplesPerPixel") * max(found.get("BitsAllocated") // 8, 1)
         count += frames
         size += frames * rows * columns * pixel_bytes
         if rows * columns > MAX_FRAME_PIXELS or count > MAX_FRAMES or size > MAX_DECODED_BYTES:
@@ -75,9 +85,9 @@ def _frames(found: DicomObject) -> NDArray[Any]:
     if syntax in _JPEG_LOSSY:
         _check_jpeg_sizes(found)
     plugin = "pillow" if syntax in _JPEG_LOSSY else ""
-    if dataset.SamplesPerPixel == 1:
-        values = pixel_array(dataset, decoding_plugin=plugin).reshape(found.shape)
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if found.get("SamplesPerPixel") == 1:
+        values = _plain(found) if syntax in _PLAIN else pixel_array(dataset, decoding_plugin=plugin)
+        return values.reshape(found.shape).astype(values.dtype.newbyteorder("="), copy=False)
     # Converting a whole loop to RGB at once takes many times its size.
     frames = iter_pixels(dataset, decoding_plugin=plugin)
     first = next(frames)
@@ -85,12 +95,24 @@ def _frames(found: DicomObject) -> NDArray[Any]:
     return np.fromiter(chain([first], frames), shape, count)
 
 
+def _plain(found: DicomObject) -> NDArray[Any]:
+    """From the bytes, so that the dataset keeps no copy of them."""
+    options = {option: found.get(keyword) for option, keyword in _OPTIONS.items()}
+    values, _ = get_decoder(uid.ExplicitVRLittleEndian).as_array(
+        found.pixel_bytes,
+        number_of_frames=found.shape[0],
+        pixel_keyword=found.pixel_keyword,
+        **{option: value for option, value in options.items() if value is not None},
+    )
+    return values
+
+
 def _check_jpeg_sizes(found: DicomObject) -> None:
     """A frame of another shape with as many pixels would be scrambled without a word."""
     from PIL import Image
 
     count, rows, columns = found.shape
-    for frame in generate_frames(found.pixel_bytes, number_of_frames=count):
+    for frame in generate_frames(bytes(found.pixel_bytes), number_of_frames=count):
         if Image.open(io.BytesIO(frame), formats=["JPEG"]).size != (columns, rows):
             raise ValueError
 

@@ -40,6 +40,12 @@ def find_scan(screen: Gray) -> Scan | None:
     left, top, width, height, area = areas[0]
     rows = slice(top * step, min((top + height) * step, screen.shape[0]))
     columns = slice(left * step, min((left + width) * step, screen.shape[1]))
+    # The rim of flat panel that came with it would look like a structure.
+    box = screen[rows, columns]
+    rows, columns = (
+        slice(span.start + int(varied.argmax()), span.stop - int(varied[::-1].argmax()))
+        for span, varied in ((rows, np.ptp(box, axis=1) > 0), (columns, np.ptp(box, axis=0) > 0))
+    )
     two = len(areas) > 1 and areas[1][cv2.CC_STAT_AREA] > _LEAST_SECOND_SCAN * area
     return Scan(rows, columns, two or _has_seam(screen[rows, columns]))
 

@@ -33,7 +33,7 @@ class Ultrasound(NamedTuple):
 
 
 def read_ultrasound(found: DicomObject, values: NDArray[Any]) -> Ultrasound:
-    regions = list(found.dataset.get("SequenceOfUltrasoundRegions") or ())
+    regions = list(found.get("SequenceOfUltrasoundRegions") or ())
     planes = {
         _corners(region): region
         for region in regions

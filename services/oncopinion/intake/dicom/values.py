@@ -17,13 +17,13 @@ def real_values(found: DicomObject, stored: NDArray[Any]) -> NDArray[Any]:
     if interpretation == "PALETTE COLOR":
         return np.take(_palette(found, stored), stored, axis=0)
     if stored.ndim == 4:
-        excess_bits = max(int(found.dataset.BitsStored) - 8, 0)
+        excess_bits = max(int(found.get("BitsStored")) - 8, 0)
         return (stored >> excess_bits).astype(np.uint8) if excess_bits else stored
     if interpretation == "MONOCHROME1":
         # Mirrored within the range that the stored bits span.
-        ends = -1 if found.dataset.PixelRepresentation else (1 << found.dataset.BitsStored) - 1
+        ends = -1 if found.get("PixelRepresentation") else (1 << found.get("BitsStored")) - 1
         stored = ends - stored
-    if found.dataset.get("ModalityLUTSequence"):
+    if found.get("ModalityLUTSequence"):
         return apply_modality_lut(stored, found.dataset)
     return _rescaled(found, stored)
 
@@ -45,8 +45,12 @@ def _rescaled(found: DicomObject, stored: NDArray[Any]) -> NDArray[Any]:
         raise ValueError
     if (slopes == 1).all() and not intercepts.any():
         return stored
+    if stored.dtype.kind != "f" and (slopes == 1).all() and not (intercepts % 1).any():
+        least, most = stored.min() + intercepts.min(), stored.max() + intercepts.max()
+        if _INT16.min <= least and most <= _INT16.max:
+            # Both casts may wrap around, and the sum is right all the same.
+            shifts = intercepts.astype(np.int64).astype(np.int16)
+            whole: NDArray[Any] = stored.astype(np.int16) + shifts
+            return whole
     values: NDArray[Any] = stored * slopes.astype(np.float32) + intercepts.astype(np.float32)
-    whole = stored.dtype.kind != "f" and (slopes == 1).all() and not (intercepts % 1).any()
-    if whole and _INT16.min <= values.min() and values.max() <= _INT16.max:
-        return values.astype(np.int16)
     return values

@@ -51,9 +51,9 @@ def pixel_spacing(found: DicomObject, frame: int = 0) -> tuple[float, ...]:
 def slices_of(found: DicomObject) -> list[Slice]:
     """Empty unless every frame has its own place."""
     frames = found.shape[0]
-    if frames > 1 and not found.dataset.get("PerFrameFunctionalGroupsSequence"):
+    if frames > 1 and not found.get("PerFrameFunctionalGroupsSequence"):
         return []
-    stated = numbers(found.dataset.get("InstanceNumber"), 1)
+    stated = numbers(found.get("InstanceNumber"), 1)
     number, slices = int(stated[0]) if stated else None, []
     for frame in range(frames):
         position = found.of_frame(frame, "PlanePositionSequence", "ImagePositionPatient")
@@ -89,7 +89,8 @@ def _grid(one: Slice) -> object:
 
 
 def _normal(orientation: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.cross(orientation[:3], orientation[3:])
+    a, b, c, x, y, z = orientation.tolist()  # np.cross takes thirty times as long.
+    return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
 
 
 def _volumes(plane: list[Slice]) -> list[Volume]:

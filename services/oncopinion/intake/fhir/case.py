@@ -21,7 +21,7 @@ from oncopinion.intake.fhir.parsing import is_ndjson
 from oncopinion.intake.fhir.patient import read_patient
 from oncopinion.intake.fhir.record import GENETICS_EXTENSION, Record, Resource
 from oncopinion.intake.fhir.regions import read_region, region_resources
-from oncopinion.intake.fhir.reports import Reports, is_withdrawn
+from oncopinion.intake.fhir.reports import Reports, is_withdrawn, own_date
 from oncopinion.intake.fhir.sampling import Result, choose_sampling
 from oncopinion.intake.fhir.specimens import Material, Materials
 from oncopinion.intake.fhir.variants import IMPLICATIONS, VARIANT, read_variants
@@ -110,7 +110,9 @@ def _read_results(
     observed = []
     for resource in filter(reports.stands, markers):
         with record.reading(resource, genomic=False):
-            found = read_observation(record, resource, reports.date_of(resource))
+            found = read_observation(
+                record, resource, own_date(resource) or reports.date_of(resource)
+            )
             if found and found[0].name in OF_THE_SPECIMEN:
                 results.append(placed(resource)._replace(markers=found))
             else:

@@ -21,6 +21,12 @@ def is_withdrawn(resource: Resource) -> bool:
     return resource.status in _WITHDRAWN
 
 
+def own_date(resource: Resource) -> str:
+    body = resource.body
+    date = body.get("effectiveDateTime") or body.get("effectivePeriod", {}).get("start")
+    return str(date or body.get("issued") or "")[:10]
+
+
 def _version_key(resource: Resource) -> tuple[str, bytes]:
     """Documents from different systems can use one id for different things."""
     return resource.name, orjson.dumps([resource.body.get(name) for name in ("code", "component")])
@@ -97,12 +103,9 @@ class Reports:
         return reports + (orders or self._lone_order)
 
     def date_of(self, result: Resource) -> str:
-        for source in filter(None, (self.report_of(result), result)):
-            body = source.body
-            date = body.get("effectiveDateTime") or body.get("effectivePeriod", {}).get("start")
-            if date := date or body.get("issued"):
-                return str(date)[:10]
-        return ""
+        """That of its report first, since the results of one report are of one work-up."""
+        report = self.report_of(result)
+        return (own_date(report) if report else "") or own_date(result)
 
     def _require_results(self, report: Resource) -> None:
         """A genomic result that was not sent may be the finding in a gene that looks normal."""
