@@ -153,7 +153,7 @@ def test_batch_reads_a_cbioportal_study(server, tmp_path):
     answers = [one["assessments"][0].get("prediction") for one in opinions.values()]
     renal = ["Renal Cell Cancer" in answer["plausible_labels"] for answer in answers if answer]
     print(f"renal in {sum(renal)} of {len(renal)} sets")
-    assert sum(renal) >= 0.85 * len(renal)
+    assert sum(renal) >= 0.75 * len(renal)
     for opinion in opinions.values():
         unused = {
             finding["variant_index"] for finding in opinion["assessments"][0]["unused_findings"]

@@ -26,7 +26,7 @@ def test_variables_win_over_the_file_in_the_home_folder(settings_file, monkeypat
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [('devise = "cpu"', "devise"), ("device = ", "cannot read"), ("[assays.x]", "either")],
+    [('devise = "cpu"', "devise"), ("device = ", "cannot read"), ("[assays.x]", "give one of")],
 )
 def test_a_mistake_in_the_file_is_named(settings_file, text, cause):
     settings_file.write_text(text)

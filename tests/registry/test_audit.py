@@ -25,7 +25,7 @@ def query(home, script):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    """Record 1 deploys the model, 2 to 5 are opinions, and 6 is a read."""
+    """Records 1 and 2 deploy the models, 3 to 6 are opinions, and 7 is a read."""
     home = tmp_path_factory.mktemp("audited")
     with Client(in_process=True, settings=Settings(home=home)) as client:
         opinions = [client.ask(EXAMPLE) for _ in range(4)]
@@ -47,9 +47,9 @@ def test_the_chain_is_as_documented_and_holds_no_clinical_content(original):
         previous = hashlib.sha256(f"{previous}\n{sequence}\n{entry}".encode()).hexdigest()
         assert stored == previous
         assert not any(word in entry for word in ("synthetic-1", "KRAS", "Lung"))
-    assert [(o.audit.sequence, o.audit.hash) for o in opinions] == [(r[0], r[2]) for r in rows[1:5]]
-    assert '"opinion.read"' in rows[5][1]
-    assert run_cli(home, "audit", "verify").stdout.startswith("The audit log is intact: 6 records")
+    assert [(o.audit.sequence, o.audit.hash) for o in opinions] == [(r[0], r[2]) for r in rows[2:6]]
+    assert '"opinion.read"' in rows[6][1]
+    assert run_cli(home, "audit", "verify").stdout.startswith("The audit log is intact: 7 records")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_chain_is_as_documented_and_holds_no_clinical_content(original):
         ),
         ("UPDATE opinions SET content = x'0a0141' WHERE sequence = 4", "opinion of record 4"),
         ("UPDATE opinions SET content = 'text' WHERE sequence = 4", "opinion of record 4"),
-        ("DELETE FROM opinions WHERE sequence = 2", "opinion of record 2"),
+        ("DELETE FROM opinions WHERE sequence = 3", "opinion of record 3"),
         ("UPDATE model_versions SET version = '9'", "model version of record 1"),
     ],
 )
@@ -82,7 +82,7 @@ def test_tampering_is_found_with_its_position(home, tampering, fault):
 
 
 def test_a_changed_opinion_fails_the_command_and_is_not_returned(home, original):
-    query(home, "UPDATE opinions SET content = x'0a0141' WHERE sequence = 2")
+    query(home, "UPDATE opinions SET content = x'0a0141' WHERE sequence = 3")
 
     assert run_cli(home, "audit", "verify").returncode == 1
     assert "INTEGRITY" in run_cli(home, "show", original[1][0].id).stderr
@@ -95,7 +95,7 @@ def test_no_answer_leaves_without_its_record(home):
             client.ask(EXAMPLE)
         query(home, "ALTER TABLE away RENAME TO opinions")
 
-        assert client.ask(fhir.bundle()).audit.sequence == 7
+        assert client.ask(fhir.bundle()).audit.sequence == 8
 
 
 def test_commits_are_synced(home):
@@ -108,7 +108,7 @@ def test_commands_that_meet_a_new_home_at_once_share_one_chain(tmp_path):
         runs = list(pool.map(lambda _: run_cli(tmp_path, "ask", EXAMPLE), range(3)))
 
     assert [run.returncode for run in runs] == [0, 0, 0]
-    assert "intact: 4 records" in run_cli(tmp_path, "audit", "verify").stdout
+    assert "intact: 5 records" in run_cli(tmp_path, "audit", "verify").stdout
 
 
 def test_the_served_bundle_is_a_model_version_in_mlflow(original, shipped, tmp_path):
@@ -166,7 +166,7 @@ def test_a_sites_bundle_is_served_only_while_configured_and_never_swapped_in_pas
             return [loaded.model.name for loaded in client.models()]
 
     with Client(in_process=True, settings=with_trial):
-        assert served(plain) == ["trial", "tumor-origin"]
-    assert served(plain) == ["tumor-origin"]
+        assert served(plain) == ["breast-ultrasound", "trial", "tumor-origin"]
+    assert served(plain) == ["breast-ultrasound", "tumor-origin"]
     with Client(in_process=True, settings=plain), pytest.raises(errors.ConfigurationError):
         served(with_trial)

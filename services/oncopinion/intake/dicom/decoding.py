@@ -97,13 +97,10 @@ def _frames(found: DicomObject) -> NDArray[Any]:
 
 def _plain(found: DicomObject) -> NDArray[Any]:
     """From the bytes, so that the dataset keeps no copy of them."""
-    options = {option: found.get(keyword) for option, keyword in _OPTIONS.items()}
-    values, _ = get_decoder(uid.ExplicitVRLittleEndian).as_array(
-        found.pixel_bytes,
-        number_of_frames=found.shape[0],
-        pixel_keyword=found.pixel_keyword,
-        **{option: value for option, value in options.items() if value is not None},
-    )
+    stated = {option: found.get(keyword) for option, keyword in _OPTIONS.items()}
+    options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
+    options |= {"number_of_frames": found.shape[0], "pixel_keyword": found.pixel_keyword}
+    values, _ = get_decoder(uid.ExplicitVRLittleEndian).as_array(found.pixel_bytes, **options)
     return values
 
 
