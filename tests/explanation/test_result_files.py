@@ -35,6 +35,21 @@ STUDIES = {
     "loop": [ultrasound(LOOP, **PERSON)],
     "no scale": [ultrasound(SCAN, pixel_mm=None)],
     "two masses and a second view": [ultrasound(two_masses()), ultrasound(SCAN)],
+    "odd tags": [
+        ultrasound(
+            SCAN,
+            PatientSex="U",
+            PatientBirthDate="00000000",
+            StudyTime="10:11:12",
+            StudyDate="2020.01.02",
+            NumberOfFrames=1,
+        )
+    ],
+    "a retired class": [ultrasound(SCAN, SOPClassUID="1.2.840.10008.5.1.4.1.1.6")],
+    "two studies": [
+        ultrasound(SCAN),
+        ultrasound(LOOP[2], StudyInstanceUID="2.25.7", SeriesInstanceUID="2.25.8"),
+    ],
     "no lesion": [ultrasound(phantom(0, center=(3, 3))[0])],
 }
 

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 import pytest
-from pydicom import dcmread
+from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
 
 from oncopinion.platform import errors
 from oncopinion.v1 import image_pb2
@@ -141,20 +142,55 @@ def test_masses_at_different_depths_are_two_lesions(assess):
     assert len(assess(shallow, deep).explanation.regions) == 2
 
 
-def test_an_image_that_was_set_aside_keeps_cancer_plausible(assess):
-    prediction = (assessment := assess(ultrasound(OVAL), doppler())).prediction
+def test_a_sides_latest_study_is_read_and_an_older_one_never_stands_in(assess):
+    older = ultrasound(LOBED, StudyInstanceUID="2.25.7", StudyDate="20200101", ImageLaterality="L")
+    left, right = (ultrasound(OVAL, StudyDate="20240101", ImageLaterality=side) for side in "LR")
 
-    assert ["Doppler" in image.reason for image in assessment.unused_images] == [True]
-    assert (prediction.classes[0].label, prediction.confident) == ("benign", False)
-    assert "malignant" in prediction.plausible_labels
+    assert assess(older, left).prediction == assess(left).prediction
+    assert assess(older, doppler(StudyDate="20240101", ImageLaterality="L")).HasField("abstention")
+    assert len(assess(older, right).prediction.sides) == 2
 
 
-def test_only_the_latest_study_is_read_and_an_older_one_never_stands_in(assess):
-    older = ultrasound(OVAL, StudyInstanceUID="2.25.7", StudyDate="20200101")
-    newer = ultrasound(LOBED, StudyDate="20240101")
+def as_video(dataset):
+    dataset.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+    dataset.PixelData = encapsulate([bytes(8)])
+    return dataset
 
-    assert assess(older, newer).prediction == assess(newer).prediction
-    assert assess(older, doppler(StudyDate="20240101")).HasField("abstention")
+
+@pytest.mark.parametrize(
+    "unread",
+    [
+        doppler(),
+        as_video(ultrasound(LOBED)),
+        ultrasound(LOBED, SeriesDescription="lymph node"),
+        ultrasound(LOBED, SOPClassUID=uid.SecondaryCaptureImageStorage, Modality="OT"),
+        ultrasound(LOBED, StudyInstanceUID="2.25.7", StudyDate="20200101"),
+    ],
+)
+def test_an_image_that_was_set_aside_keeps_cancer_plausible(assess, unread):
+    assessment = assess(ultrasound(OVAL, StudyDate="20240101"), unread)
+
+    prediction = assessment.prediction
+    assert len(assessment.unused_images) == 1
+    assert "1 image(s) were set aside" in prediction.basis.summary
+    assert ("malignant" in prediction.plausible_labels, prediction.confident) == (True, False)
+
+
+def test_frames_that_were_skipped_or_unfamiliar_are_owned_up_to(assess):
+    long, noisy = (
+        assess(ultrasound(np.stack(loop))).prediction for loop in ([OVAL] * 40, [OVAL, OVAL, NOISE])
+    )
+
+    assert ("32 of 40" in long.basis.summary, long.confident) == (True, False)
+    assert "1 image(s) were set aside" in noisy.basis.summary
+
+
+def test_masses_at_one_depth_but_at_different_hours_are_two_lesions(assess):
+    scans = [
+        ultrasound(phantom(hour)[0], SeriesDescription=f"LEFT BREAST {hour}:00") for hour in (2, 9)
+    ]
+
+    assert len(assess(*scans).explanation.regions) == 2
 
 
 def disguised(name):
@@ -173,6 +209,10 @@ NOISE = np.random.default_rng(0).integers(60, 140, (320, 384), np.uint8)
         (ct_slice(1, (0, 0, 0), BodyPartExamined="BREAST"), "UNSUPPORTED_MODALITY"),
         (ultrasound(BodyPartExamined="THYROID"), "UNSUPPORTED_BODY_PART"),
         (ultrasound(SeriesDescription="US ABDOMEN"), "UNSUPPORTED_BODY_PART"),
+        (
+            ultrasound(BodyPartExamined="BREAST", StudyDescription="THYROID"),
+            "UNSUPPORTED_BODY_PART",
+        ),
         (doppler(), "UNSUPPORTED_IMAGE"),
         (ultrasound(np.hstack([OVAL, LOBED[::-1]])), "UNSUPPORTED_IMAGE"),
         (ultrasound(phantom(0, 120)[0]), "UNSUPPORTED_IMAGE"),

@@ -31,7 +31,17 @@ def values(*resources, **about):
     [
         ("94076-7", "12,5 mut/Mb", ("TMB", "12.5 per Mb")),
         ("94076-7", {"value": 1, "comparator": "<"}, ("TMB", "<1 per Mb")),
-        ("81695-9", "MSI-High not detected", ("MSI", "stable")),
+        ("81695-9", "MSI-High not detected", ("MSI", "not high")),
+        ("81695-9", "No evidence of MSI-H", ("MSI", "not high")),
+        ("81695-9", "Negative for MSI-High", ("MSI", "not high")),
+        ("81695-9", "No instability detected", ("MSI", "stable")),
+        ("81695-9", "MSI-H (low tumor purity)", ("MSI", "high")),
+        ("85318-4", "No HER2 amplification detected", ("HER2", "negative")),
+        ("85318-4", "Unamplified", ("HER2", "negative")),
+        ("85337-4", "No nuclear staining present", ("ER", "negative")),
+        ("85337-4", "Positive (90%), internal control absent", ("ER", "positive")),
+        ("85329-1", coded("urn:local", "2", "Negative"), ("ER", "negative")),
+        ("21908-9", coded("urn:local", "4", "Stage IB"), ("clinical stage", "IB")),
         ("81695-9", "Microsatellite unstable", ("MSI", "high")),
         ("81695-9", "mss", ("MSI", "stable")),
         ("85329-1", {"value": 1, "unit": "%"}, ("ER", "positive")),
@@ -70,6 +80,12 @@ def test_each_spelling_gives_one_value(code, value, expected):
         ("85329-1", {"value": 10, "comparator": "<"}),
         ("21908-9", coded(fhir.SNOMED, "1234567001")),
         ("33728-7", {"value": 2}),
+        ("94076-7", {"value": 350, "unit": "mutations/exome"}),
+        ("94076-7", "Cannot be determined (low tumor purity)"),
+        ("94076-7", "TMB-High not detected"),
+        ("85318-4", coded("urn:local", "20", "Normal")),
+        ("21906-3", "NA"),
+        ("21908-9", "Stage I-II"),
         ("94076-7", {"value": -1}),
     ],
 )
@@ -156,3 +172,12 @@ def test_a_metastasis_gives_no_age_at_diagnosis():
     spread = fhir.condition(coded(fhir.ICD_10, "C78.7"), onsetDateTime="2020-01-01")
 
     assert values(spread, birthDate="1960-01-01") == []
+
+
+def test_a_marker_in_a_panels_component_or_under_a_local_code_is_read():
+    panel = fhir.observation("10480-2", [("85337-4", "positive")])
+    local = fhir.resource(
+        "Observation", code=coded("urn:local", "7", "TMB"), valueQuantity={"value": 3}
+    )
+
+    assert values(panel, local) == [("ER", "positive"), ("TMB", "3 per Mb")]

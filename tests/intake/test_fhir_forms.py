@@ -109,6 +109,7 @@ def test_the_extensions_of_the_core_specification_give_a_variant():
     "metas",
     [
         ({"versionId": "9"}, {"versionId": "10"}),
+        ({"versionId": "1", "source": "#abc"}, {"versionId": "2", "source": "#def"}),
         ({"lastUpdated": "2024-01-01T12:00:00+02:00"}, {"lastUpdated": "2024-01-01T11:00:00Z"}),
     ],
 )
@@ -146,6 +147,11 @@ REPLACES = {
         ({"meta": {"versionId": "1"}}, {"id": "old", "meta": {"versionId": "2"}}, True),
         (NUMBER, NUMBER | {"status": "appended"}, False),
         ({}, {"status": "corrected"}, False),
+        (
+            NUMBER | {"status": "appended", "issued": "2024-03-01"},
+            NUMBER | {"status": "corrected", "issued": "2024-01-01"},
+            False,
+        ),
     ],
 )
 def test_a_finding_that_a_later_issue_of_its_report_dropped_does_not_count(old, new, superseded):
@@ -213,3 +219,56 @@ def test_ndjson_gives_the_bundles_case():
     lines = [orjson.dumps(entry["resource"]) for entry in bundle(*fhir.COLORECTAL)["entry"]]
 
     assert read_documents(b"\r\n".join(lines)) == read(*fhir.COLORECTAL)
+
+
+KRAS = variant("KRAS", "G12D", id="a", issued="2024-01-01", **NUMBER)
+RETRACTED = {"status": "entered-in-error", "issued": "2024-02-01"}
+DELETION = {"request": {"method": "DELETE", "url": "Observation/a/_history/2"}}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        bundle(KRAS, fhir.observation("x", [], hasMember=[fhir.to("Observation/a")], **RETRACTED)),
+        bundle(
+            KRAS,
+            report(["a"], id="1", issued="2024-01-01", **NUMBER),
+            report([], id="2", **NUMBER | RETRACTED),
+        ),
+        bundle(KRAS, variant("KRAS", "G12V", id="b", status="corrected", **NUMBER)),
+        bundle(KRAS | {"focus": [fhir.to("RelatedPerson/mother")]}),
+        {"resourceType": "Bundle", "type": "history", "entry": [DELETION, {"resource": KRAS}]},
+    ],
+)
+def test_other_ways_in_which_a_result_is_not_the_patients_finding(document):
+    case = read_documents(document)
+
+    assert "KRAS G12D" not in changes(case)
+    assert [note.source for note in case.notes] == ["Observation/a"]
+
+
+def test_a_corrected_result_does_not_replace_others_with_its_accession_number():
+    assert len(read(KRAS, variant("TP53", "R175H", status="corrected", **NUMBER)).variants) == 2
+
+
+def test_a_member_that_was_not_sent_leaves_no_gene_normal():
+    panel = fhir.observation(
+        "x", [], hasMember=[fhir.to("Observation/a"), fhir.to("Observation/b")]
+    )
+
+    assert not read(KRAS, panel, fhir.region(["KRAS", "BRAF"])).studied
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        b"Gene,AA,Read count,VAF\nKRAS,G12D,300,0.3\n",
+        b"gene\treads\nESR1\t1,234\n",
+        b"gene,tissue,TPM\nESR1,tumor,100\nESR1,normal,5\n",
+        b"gene,TPM,TPM\nESR1,100,5\n",
+        b"# values are log2(TPM+1)\ngene,TPM\nESR1,7\n",
+    ],
+)
+def test_a_table_that_may_not_be_one_samples_expression_is_refused(table):
+    with pytest.raises(errors.UnsupportedDocumentError):
+        read_documents(table)

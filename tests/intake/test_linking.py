@@ -1,5 +1,7 @@
 """A request that names its patient, and ids that must agree between FHIR and DICOM."""
 
+from contextlib import nullcontext
+
 import orjson
 import pytest
 
@@ -72,7 +74,35 @@ def test_an_export_is_narrowed_to_the_named_patient_and_a_stray_report_is_still_
 
     assert [v.gene for v in read_documents(*export, patient="p2").variants] == ["BRAF"]
     assert read_documents(*export, patient="p1").variants == read_documents(RECORD).variants
-    assert "1 result(s) that name no patient" in messages(read_documents(*export, patient="p1"))
+    assert "1 result(s) that name no known patient" in messages(
+        read_documents(*export, patient="p1")
+    )
     for documents, name in ((export, ""), (export, "p3"), ((*export, RECORD), "p2")):
         with pytest.raises(errors.MultiplePatientsError):
             read_documents(*documents, patient=name)
+
+
+@pytest.mark.parametrize(
+    ("subject", "same"),
+    [
+        (fhir.to("Patient?identifier=urn:mrn%7C100"), True),
+        (fhir.to("http://a.example/fhir/Patient/p1/_history/3"), True),
+        (fhir.to("Patient?identifier=urn:mrn|101"), False),
+        (fhir.to("https://b.example/fhir/Patient/p1"), False),
+        (fhir.to("Patient/p1") | {"identifier": {"system": MRN, "value": "101"}}, False),
+    ],
+)
+def test_a_subject_in_any_form_is_this_patient_or_is_refused(subject, same):
+    entries = [
+        RECORD["entry"][0] | {"fullUrl": "https://a.example/fhir/Patient/p1"},
+        {"resource": fhir.variant("KRAS", "G12D", subject=subject)},
+    ]
+
+    with nullcontext() if same else pytest.raises(errors.MultiplePatientsError):
+        assert read_documents(RECORD | {"entry": entries}).variants
+
+
+def test_an_invalid_subject_loses_only_its_own_resource():
+    case = fhir.read(*fhir.COLORECTAL, fhir.observation("2857-1", [], subject="Patient/p1"))
+
+    assert (len(case.variants), "not valid" in messages(case)) == (4, True)

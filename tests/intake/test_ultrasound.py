@@ -161,3 +161,42 @@ def test_body_part_and_side(tags, part, side):
     (image,) = read(ultrasound(SCAN, **tags))[0].images
 
     assert (image.body_part, image.laterality) == (part, side)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_shaded_banner_and_a_frame_grabbers_noise_are_not_taken_for_tissue(noise):
+    dataset = ultrasound(pixel_mm=None)
+    screen = dataset.pixel_array.astype(float)
+    screen[18:48, 40:-20] = np.linspace(30, 90, 30)[:, None]
+    screen += 8 + np.random.default_rng(0).normal(0, noise, screen.shape)
+    dataset.set_pixel_data(screen.clip(0, 255).astype(np.uint8), "MONOCHROME2", 8)
+
+    field = read(dataset)[0].images[0].field
+
+    assert (field.left, field.top, field.width) == pytest.approx((96, 48, 384), abs=6)
+
+
+def test_a_smaller_scan_beside_the_first_and_one_below_it_are_split_screens():
+    first, second = phantom(0)[0], phantom(1)[0]
+    for screen in (
+        np.hstack([first, 0 * first[:, :40], second[:, :150]]),
+        np.vstack([first, second]),
+    ):
+        assert (
+            read(ultrasound(screen, None))[0].images[0].ultrasound_mode
+            == pb.ULTRASOUND_MODE_SPLIT_SCREEN
+        )
+
+
+def test_a_scale_that_no_probe_has_or_that_an_enlarged_picture_kept_is_not_used():
+    enlarged = ultrasound()
+    enlarged.set_pixel_data(
+        cv2.resize(enlarged.pixel_array, None, fx=1.5, fy=1.5), "MONOCHROME2", 8
+    )
+    for dataset in (
+        enlarged,
+        ultrasound(pixel_mm=10),
+        ultrasound(pixel_mm=None, PixelSpacing=[1, 1]),
+    ):
+        case, _ = read(dataset)
+        assert (case.images[0].HasField("spacing"), "scale" in messages(case)) == (False, True)

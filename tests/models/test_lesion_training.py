@@ -40,7 +40,8 @@ width = 64
 blocks = 3
 frozen_blocks = 0
 [training]
-steps = 150
+runs = 2
+steps = 100
 learning_rate = 1e-3
 head_learning_rate = 3e-3
 bfloat16 = false

@@ -65,6 +65,12 @@ class RegionExplainer:
 def _summary(explanation: pb.Explanation, parts: dict[str, float]) -> str:
     count, contrast = len(explanation.regions), explanation.contrast
     sentences = [f"{count} lesions were outlined." if count > 1 else "One lesion was outlined."]
+    if any(
+        view.image_index != region.view.image_index
+        for region in explanation.regions
+        for view in region.other_views
+    ):
+        sentences.append("Masses at the same depth in different images are taken to be one.")
     for label, sign in ((contrast.label, 1), (contrast.versus, -1)):
         name = max(parts, key=lambda name: sign * parts[name])
         if sign * parts[name] >= _WORTH_NAMING:

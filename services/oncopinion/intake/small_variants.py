@@ -15,6 +15,8 @@ _MET_EXON_14_ENDS = (2888, 3028, 2942, 3082)  # In NM_000245 and NM_001127500.
 _PATHOGENIC = (pb.SIGNIFICANCE_PATHOGENIC, pb.SIGNIFICANCE_LIKELY_PATHOGENIC)
 _CODING = re.compile(r"\bc\.[^\s;,]*[^\s;,)]", re.IGNORECASE)
 _PROTEIN = re.compile(r"\bp\.\S+|(?<![\w.>])[A-Z](?:[a-z]{2})?\d+(?:[A-Z*]|_|del|dup|fs)\S*")
+_UNLISTED = re.compile(r"ENST\d|LRG_\d")  # Nothing here says which isoform these are.
+_NEAR_THE_EXON = 50
 _BASES = re.compile(r"[ACGT]+")
 
 
@@ -54,9 +56,12 @@ def describe_small_variant(
         changes = (parse_protein_change(text.removeprefix(f"{variant.gene} ")) for text in protein)
         change = next(filter(None, changes), None)
         if not change and on_transcript.codon:
-            if is_other_transcript(variant.gene, " ".join((*sequences, *names))):
+            described = " ".join((*sequences, *names))
+            if is_other_transcript(variant.gene, described):
                 on_transcript = on_transcript._replace(codon=0)
-            elif translated := translate(variant.gene, coding_text):
+            elif not _UNLISTED.search(described) and (
+                translated := translate(variant.gene, coding_text)
+            ):
                 change = parse_protein_change(translated)
         if change:
             variant.protein_change, variant.codon = change.short, change.codon
@@ -82,7 +87,11 @@ def _disrupts_splicing(variant: pb.Variant, change: NucleotideChange) -> bool:
         return False
     if variant.significance:
         return variant.significance in _PATHOGENIC
-    return variant.gene == "MET" and change.intronic in _MET_EXON_14_ENDS
+    return (
+        variant.gene == "MET"
+        and change.intronic in _MET_EXON_14_ENDS
+        and change.depth <= _NEAR_THE_EXON
+    )
 
 
 def _first_change(texts: Iterable[str]) -> tuple[str, NucleotideChange]:

@@ -34,6 +34,9 @@ class Vocabulary(Generic[T]):
         rank = by_code if by_code < unknown else by_words
         return self._meanings[rank] if rank < unknown else None
 
+    def of_code(self, code: str) -> T | None:
+        return self._meanings[self._codes[code]] if code in self._codes else None
+
     def _match_words(self, text: str) -> int:
         spaced = text.replace("_", " ")
         ranks = (rank for rank, pattern in enumerate(self._patterns) if pattern.search(spaced))

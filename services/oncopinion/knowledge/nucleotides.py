@@ -22,6 +22,7 @@ class NucleotideChange(NamedTuple):
     upstream: int = 0  # Bases before the start codon.
     length: int = 0
     intronic: int = 0  # The coding base beside the intron.
+    depth: int = 0  # How far into the intron.
     reference: str = ""
     alternate: str = ""
     consequence: pb.Consequence.ValueType = pb.CONSEQUENCE_UNSPECIFIED
@@ -63,7 +64,7 @@ def parse_nucleotide_change(text: str) -> NucleotideChange | None:
         spans_exon = length > 1 and not (offsets[0] > 0 > offsets[1])
         splices = spans_exon or min(map(abs, offsets)) <= _SPLICE_BASES
         effect = pb.CONSEQUENCE_SPLICE_SITE if splices else pb.CONSEQUENCE_NON_CODING
-        return change._replace(intronic=start, consequence=effect)
+        return change._replace(intronic=start, depth=min(map(abs, offsets)), consequence=effect)
     added = int(inserted) if inserted.isdigit() else len(inserted)
     added += {"DEL": -length, "DUP": length}.get(operation, 0)
     if operation == "DEL" and not last and deleted.isalpha():

@@ -24,27 +24,27 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19oncopinion/v1/image.proto\x12\roncopinion.v1\"\"\n\x05Study\x12\x0b\n\x03uid\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61te\x18\x02 \x01(\t\"\xc4\x03\n\x05Image\x12\x10\n\x08modality\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x11\n\tbody_part\x18\x03 \x01(\t\x12-\n\nlaterality\x18\x04 \x01(\x0e\x32\x19.oncopinion.v1.Laterality\x12\x11\n\tstudy_uid\x18\x05 \x01(\t\x12\x12\n\nseries_uid\x18\x06 \x01(\t\x12$\n\x06\x66rames\x18\x07 \x03(\x0b\x32\x14.oncopinion.v1.Frame\x12\'\n\x07spacing\x18\x08 \x01(\x0b\x32\x16.oncopinion.v1.Spacing\x12+\n\tplacement\x18\t \x01(\x0b\x32\x18.oncopinion.v1.Placement\x12\x36\n\x0fultrasound_mode\x18\n \x01(\x0e\x32\x1d.oncopinion.v1.UltrasoundMode\x12!\n\x05\x66ield\x18\x0b \x01(\x0b\x32\x12.oncopinion.v1.Box\x12\x0e\n\x06pixels\x18\x0c \x01(\t\x12\x14\n\x0cpixel_aspect\x18\r \x01(\x01\x12\x0e\n\x06source\x18\x0e \x01(\t\x12\x11\n\tmin_value\x18\x0f \x01(\x01\x12\x11\n\tmax_value\x18\x10 \x01(\x01\"?\n\x05\x46rame\x12\x14\n\x0cinstance_uid\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x10\n\x08position\x18\x03 \x03(\x01\",\n\x07Spacing\x12\x0e\n\x06row_mm\x18\x01 \x01(\x01\x12\x11\n\tcolumn_mm\x18\x02 \x01(\x01\"\x8e\x01\n\tPlacement\x12\x1e\n\x16\x66rame_of_reference_uid\x18\x01 \x01(\t\x12\x13\n\x0borientation\x18\x02 \x03(\x01\x12\x15\n\x08slice_mm\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0ctilt_degrees\x18\x04 \x01(\x01\x12\x12\n\nincomplete\x18\x05 \x01(\x08\x42\x0b\n\t_slice_mm\"?\n\x03\x42ox\x12\x0c\n\x04left\x18\x01 \x01(\x05\x12\x0b\n\x03top\x18\x02 \x01(\x05\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06height\x18\x04 \x01(\r*S\n\nLaterality\x12\x1a\n\x16LATERALITY_UNSPECIFIED\x10\x00\x12\x13\n\x0fLATERALITY_LEFT\x10\x01\x12\x14\n\x10LATERALITY_RIGHT\x10\x02*\xc2\x01\n\x0eUltrasoundMode\x12\x1f\n\x1bULTRASOUND_MODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16ULTRASOUND_MODE_B_MODE\x10\x01\x12\x19\n\x15ULTRASOUND_MODE_COLOR\x10\x02\x12\x19\n\x15ULTRASOUND_MODE_TRACE\x10\x03\x12 \n\x1cULTRASOUND_MODE_SPLIT_SCREEN\x10\x04\x12\x1b\n\x17ULTRASOUND_MODE_NO_SCAN\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19oncopinion/v1/image.proto\x12\roncopinion.v1\"\"\n\x05Study\x12\x0b\n\x03uid\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61te\x18\x02 \x01(\t\"\xdc\x03\n\x05Image\x12\x10\n\x08modality\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x11\n\tbody_part\x18\x03 \x01(\t\x12-\n\nlaterality\x18\x04 \x01(\x0e\x32\x19.oncopinion.v1.Laterality\x12\x11\n\tstudy_uid\x18\x05 \x01(\t\x12\x12\n\nseries_uid\x18\x06 \x01(\t\x12$\n\x06\x66rames\x18\x07 \x03(\x0b\x32\x14.oncopinion.v1.Frame\x12\'\n\x07spacing\x18\x08 \x01(\x0b\x32\x16.oncopinion.v1.Spacing\x12+\n\tplacement\x18\t \x01(\x0b\x32\x18.oncopinion.v1.Placement\x12\x36\n\x0fultrasound_mode\x18\n \x01(\x0e\x32\x1d.oncopinion.v1.UltrasoundMode\x12!\n\x05\x66ield\x18\x0b \x01(\x0b\x32\x12.oncopinion.v1.Box\x12\x0e\n\x06pixels\x18\x0c \x01(\t\x12\x14\n\x0cpixel_aspect\x18\r \x01(\x01\x12\x0e\n\x06source\x18\x0e \x01(\t\x12\x11\n\tmin_value\x18\x0f \x01(\x01\x12\x11\n\tmax_value\x18\x10 \x01(\x01\x12\x16\n\x0e\x63lock_position\x18\x11 \x01(\r\"?\n\x05\x46rame\x12\x14\n\x0cinstance_uid\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x10\n\x08position\x18\x03 \x03(\x01\",\n\x07Spacing\x12\x0e\n\x06row_mm\x18\x01 \x01(\x01\x12\x11\n\tcolumn_mm\x18\x02 \x01(\x01\"\x8e\x01\n\tPlacement\x12\x1e\n\x16\x66rame_of_reference_uid\x18\x01 \x01(\t\x12\x13\n\x0borientation\x18\x02 \x03(\x01\x12\x15\n\x08slice_mm\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0ctilt_degrees\x18\x04 \x01(\x01\x12\x12\n\nincomplete\x18\x05 \x01(\x08\x42\x0b\n\t_slice_mm\"?\n\x03\x42ox\x12\x0c\n\x04left\x18\x01 \x01(\x05\x12\x0b\n\x03top\x18\x02 \x01(\x05\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06height\x18\x04 \x01(\r*S\n\nLaterality\x12\x1a\n\x16LATERALITY_UNSPECIFIED\x10\x00\x12\x13\n\x0fLATERALITY_LEFT\x10\x01\x12\x14\n\x10LATERALITY_RIGHT\x10\x02*\xc2\x01\n\x0eUltrasoundMode\x12\x1f\n\x1bULTRASOUND_MODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16ULTRASOUND_MODE_B_MODE\x10\x01\x12\x19\n\x15ULTRASOUND_MODE_COLOR\x10\x02\x12\x19\n\x15ULTRASOUND_MODE_TRACE\x10\x03\x12 \n\x1cULTRASOUND_MODE_SPLIT_SCREEN\x10\x04\x12\x1b\n\x17ULTRASOUND_MODE_NO_SCAN\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.image_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LATERALITY']._serialized_start=856
-  _globals['_LATERALITY']._serialized_end=939
-  _globals['_ULTRASOUNDMODE']._serialized_start=942
-  _globals['_ULTRASOUNDMODE']._serialized_end=1136
+  _globals['_LATERALITY']._serialized_start=880
+  _globals['_LATERALITY']._serialized_end=963
+  _globals['_ULTRASOUNDMODE']._serialized_start=966
+  _globals['_ULTRASOUNDMODE']._serialized_end=1160
   _globals['_STUDY']._serialized_start=44
   _globals['_STUDY']._serialized_end=78
   _globals['_IMAGE']._serialized_start=81
-  _globals['_IMAGE']._serialized_end=533
-  _globals['_FRAME']._serialized_start=535
-  _globals['_FRAME']._serialized_end=598
-  _globals['_SPACING']._serialized_start=600
-  _globals['_SPACING']._serialized_end=644
-  _globals['_PLACEMENT']._serialized_start=647
-  _globals['_PLACEMENT']._serialized_end=789
-  _globals['_BOX']._serialized_start=791
-  _globals['_BOX']._serialized_end=854
+  _globals['_IMAGE']._serialized_end=557
+  _globals['_FRAME']._serialized_start=559
+  _globals['_FRAME']._serialized_end=622
+  _globals['_SPACING']._serialized_start=624
+  _globals['_SPACING']._serialized_end=668
+  _globals['_PLACEMENT']._serialized_start=671
+  _globals['_PLACEMENT']._serialized_end=813
+  _globals['_BOX']._serialized_start=815
+  _globals['_BOX']._serialized_end=878
 # @@protoc_insertion_point(module_scope)

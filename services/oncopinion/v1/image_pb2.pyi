@@ -119,6 +119,7 @@ class Image(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     MIN_VALUE_FIELD_NUMBER: _builtins.int
     MAX_VALUE_FIELD_NUMBER: _builtins.int
+    CLOCK_POSITION_FIELD_NUMBER: _builtins.int
     modality: _builtins.str
     """The DICOM code, such as `US` or `CT`. Empty when not stated."""
     body_part: _builtins.str
@@ -144,6 +145,8 @@ class Image(_message.Message):
     """The least value in the frames, after rescaling. Color counts as 8-bit RGB."""
     max_value: _builtins.float
     """The greatest."""
+    clock_position: _builtins.int
+    """The hour, from 1 to 12, if the series' description or the image's comment names one."""
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Slices or frames, rows and columns, as in the files."""
@@ -183,10 +186,11 @@ class Image(_message.Message):
         source: _builtins.str = ...,
         min_value: _builtins.float = ...,
         max_value: _builtins.float = ...,
+        clock_position: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "placement", b"placement", "spacing", b"spacing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_part", b"body_part", "field", b"field", "frames", b"frames", "laterality", b"laterality", "max_value", b"max_value", "min_value", b"min_value", "modality", b"modality", "pixel_aspect", b"pixel_aspect", "pixels", b"pixels", "placement", b"placement", "series_uid", b"series_uid", "shape", b"shape", "source", b"source", "spacing", b"spacing", "study_uid", b"study_uid", "ultrasound_mode", b"ultrasound_mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_part", b"body_part", "clock_position", b"clock_position", "field", b"field", "frames", b"frames", "laterality", b"laterality", "max_value", b"max_value", "min_value", b"min_value", "modality", b"modality", "pixel_aspect", b"pixel_aspect", "pixels", b"pixels", "placement", b"placement", "series_uid", b"series_uid", "shape", b"shape", "source", b"source", "spacing", b"spacing", "study_uid", b"study_uid", "ultrasound_mode", b"ultrasound_mode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

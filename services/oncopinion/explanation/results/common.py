@@ -1,12 +1,14 @@
 """What the SEG, the SR and the pictures have in common."""
 
 import io
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from oncopinion.platform.dicom import silence_dicom_libraries
 from oncopinion.v1.explanation_pb2 import ResultFile
@@ -41,6 +43,25 @@ def key_frames(assessment: Assessment) -> dict[tuple[int, int], list[Shown]]:
         for position, view in {view.image_index: view for view in views}.items():
             frames.setdefault((position, view.frame.number), []).append(Shown(region, view))
     return dict(sorted(frames.items()))
+
+
+def stand_in(source: Dataset) -> Dataset:
+    """highdicom takes only classes that it knows, and one frame of an image with no geometry."""
+    still = Dataset(
+        {e.tag: e for e in source if e.keyword not in ("NumberOfFrames", "SOPClassUID")}
+    )
+    still.SOPClassUID = SecondaryCaptureImageStorage
+    return still
+
+
+def name_true_classes(result: Dataset, sources: Iterable[Dataset]) -> None:
+    classes = {source.SOPInstanceUID: source.SOPClassUID for source in sources}
+
+    def put_right(item: Dataset, element: DataElement) -> None:
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = classes.get(item.ReferencedSOPInstanceUID, element.value)
+
+    result.walk(put_right)
 
 
 def equipment(assessment: Assessment) -> dict[str, Any]:

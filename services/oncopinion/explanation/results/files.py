@@ -59,5 +59,7 @@ def _dicom_files(
                 seg = segmentation(opinion, assessment, sources[position], shown, instance_number)
                 segmented += [(one, seg) for one in shown if one.decides]
                 yield as_file(seg, f"{stem}-image{position + 1}-frame{frame}-seg.dcm")
-        document = report(opinion, assessment, body_part, list(sources.values()), segmented)
+        # The overall answer rests on every study that was read.
+        others = [s for study in studies.values() if study is not sources for s in study.values()]
+        document = report(opinion, assessment, body_part, [*sources.values(), *others], segmented)
         yield as_file(document, f"{stem}-study{number}-sr.dcm")

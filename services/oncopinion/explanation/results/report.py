@@ -10,7 +10,13 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from oncopinion.explanation.results.common import RESEARCH, Shown, equipment
+from oncopinion.explanation.results.common import (
+    RESEARCH,
+    Shown,
+    equipment,
+    name_true_classes,
+    stand_in,
+)
 from oncopinion.explanation.results.segmentation import derived_uid
 from oncopinion.v1 import image_pb2
 from oncopinion.v1.opinion_pb2 import Assessment, Opinion
@@ -30,15 +36,16 @@ def report(
     sources: list[Dataset],
     segmented: list[tuple[Shown, hd.seg.Segmentation]],
 ) -> Dataset:
-    """`sources` are of one study, and `segmented` has a view of each lesion in it."""
+    """It is filed with the first source. `segmented` has a view of each lesion in that study."""
     model, study = assessment.model, sources[0].StudyInstanceUID
+    stand_ins = [*map(stand_in, sources)]
     device = hd.sr.DeviceObserverIdentifyingAttributes(
         uid=hd.UID.from_uuid(str(uuid.uuid5(uuid.NAMESPACE_OID, model.digest))),
         name="Oncopinion",
         model_name=model.name,
     )
     groups: list[Any] = [
-        _overall(opinion, assessment, sources),
+        _overall(opinion, assessment, stand_ins),
         *(_lesion(opinion, assessment, body_part, *pair) for pair in segmented),
     ]
     content = hd.sr.MeasurementReport(
@@ -50,7 +57,7 @@ def report(
         title=codes.DCM.ImagingMeasurementReport,
     )
     document = hd.sr.Comprehensive3DSR(
-        evidence=[*sources, *{seg.SOPInstanceUID: seg for _, seg in segmented}.values()],
+        evidence=[*stand_ins, *{seg.SOPInstanceUID: seg for _, seg in segmented}.values()],
         content=content,
         series_instance_uid=derived_uid(opinion, model.name, "SR", study),
         series_number=_SERIES_NUMBER,
@@ -60,6 +67,7 @@ def report(
         is_complete=True,
         **equipment(assessment),
     )
+    name_true_classes(document, sources)
     scheme = Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = _SCHEME, "Oncopinion's own terms"
     document.CodingSchemeIdentificationSequence = [scheme]

@@ -6,10 +6,15 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.uid import SecondaryCaptureImageStorage
 
 from oncopinion.bundle.steps.outlines import filled
-from oncopinion.explanation.results.common import RESEARCH, Shown, equipment
+from oncopinion.explanation.results.common import (
+    RESEARCH,
+    Shown,
+    equipment,
+    name_true_classes,
+    stand_in,
+)
 from oncopinion.v1.opinion_pb2 import Assessment, Opinion
 
 _SERIES_NUMBER = 9001
@@ -42,13 +47,8 @@ def segmentation(
         )
         for position, name in enumerate(names, start=1)
     ]
-    # From a source with no place in the patient, highdicom takes only a single-frame object.
-    still = Dataset(
-        {e.tag: e for e in source if e.keyword not in ("NumberOfFrames", "SOPClassUID")}
-    )
-    still.SOPClassUID = SecondaryCaptureImageStorage
     seg = hd.seg.Segmentation(
-        source_images=[still],
+        source_images=[stand_in(source)],
         pixel_array=masks[None],
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=segments,
@@ -62,9 +62,9 @@ def segmentation(
         **equipment(assessment),
     )
     seg.PatientOrientation = source.get("PatientOrientation")
-    for element in seg.iterall():
-        if element.keyword == "ReferencedSOPClassUID":
-            element.value = source.SOPClassUID
-        if element.keyword == "SourceImageSequence" and source.get("NumberOfFrames"):
+    name_true_classes(seg, [source])
+    is_loop = "Multi-frame" in source.SOPClassUID.name or source.get("NumberOfFrames", 1) > 1
+    for element in seg.iterall() if is_loop else ():
+        if element.keyword == "SourceImageSequence":
             element.value[0].ReferencedFrameNumber = frame
     return seg

@@ -95,8 +95,12 @@ def _box_overlap(first: Sighting, second: Sighting) -> float:
 
 
 def _alike(first: Sighting, second: Sighting) -> bool:
-    in_mm = first.image.HasField("spacing") and second.image.HasField("spacing")
+    one, other = first.image, second.image
+    in_mm = one.HasField("spacing") and other.HasField("spacing")
+    hours = {one.clock_position, other.clock_position} - {0}
     return (
-        first.image.laterality == second.image.laterality
+        (one.study_uid, one.laterality) == (other.study_uid, other.laterality)
+        and bool(one.laterality or one.series_uid == other.series_uid)
+        and len(hours) < 2
         and _span_overlap(first.depths(in_mm=in_mm), second.depths(in_mm=in_mm)) >= _SAME_DEPTHS
     )

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterable
+from typing import NamedTuple
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.lesions.card import BENIGN, LABELS, MALIGNANT, LesionCard
@@ -23,6 +24,12 @@ from oncopinion.v1 import opinion_pb2 as pb
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.image_pb2 import Image
 from oncopinion.v1.inference_pb2 import ModelOutput
+
+
+class _Extent(NamedTuple):
+    frames_read: Counter[int]  # By side.
+    frames: int  # Of the images that were read.
+    unread: int  # Images that may show a lesion, and were set aside in whole or in part.
 
 
 class LesionModel(ServedModel):
@@ -49,6 +56,7 @@ class LesionModel(ServedModel):
         images = {n: image for n, image in enumerate(case.images) if n not in aside}
         found: list[Lesion] = []
         frames_read: Counter[int] = Counter()
+        in_part = 0
         for position, frames in selection.frames_to_read(images).items():
             sightings = self._sightings(position, images[position], frames)
             familiar = len({sighting.frame for sighting in sightings})
@@ -57,6 +65,7 @@ class LesionModel(ServedModel):
             else:
                 found += in_one_image(sightings, self._card.abstention)
                 frames_read[images[position].laterality] += familiar
+                in_part += familiar < len(frames)
         output = ModelOutput(assessment=self.blank)
         for position, reason in sorted(aside.items()):
             output.assessment.unused_images.add(image_index=position, reason=reason.message)
@@ -65,8 +74,9 @@ class LesionModel(ServedModel):
                 selection.abstention(aside, self._card.applies_to)
             )
             return output
-        unread = sum(reason.may_show_a_lesion for reason in aside.values())
-        self._predict(output.assessment.prediction, found, frames_read, unread)
+        unread = in_part + sum(reason.may_show_a_lesion for reason in aside.values())
+        sent = sum(len(image.frames) for n, image in images.items() if n not in aside)
+        self._predict(output.assessment.prediction, found, _Extent(frames_read, sent, unread))
         self._attribute(
             output, found, benign=contrast.label == BENIGN or contrast.versus == MALIGNANT
         )
@@ -85,14 +95,12 @@ class LesionModel(ServedModel):
                 sightings += [Sighting(position, image, frame, judged) for judged in findings]
         return sightings
 
-    def _predict(
-        self, prediction: pb.Prediction, found: list[Lesion], frames: Counter[int], unread: int
-    ) -> None:
-        calibration = self._card.calibration
+    def _predict(self, prediction: pb.Prediction, found: list[Lesion], extent: _Extent) -> None:
+        calibration, frames = self._card.calibration, extent.frames_read
         prediction.classes.extend(_classes(found))
         top, *others = prediction.classes
         # An image that was not read may show the lesion that the others do not.
-        may_have_missed = unread > 0 and top.label != MALIGNANT
+        may_have_missed = extent.unread > 0 and top.label != MALIGNANT
         prediction.plausible_labels.append(top.label)
         prediction.plausible_labels.extend(
             entry.label
@@ -104,12 +112,13 @@ class LesionModel(ServedModel):
         prediction.confident = (
             top.probability >= self._card.abstention.confident_probability
             and len(prediction.plausible_labels) == 1
+            and (top.label == MALIGNANT or frames.total() == extent.frames)
         )
         prediction.assumed_prevalence.extend(_ranked(calibration.prevalence.items()))
         for side in sorted({lesion.view.image.laterality for lesion in found}):
             its = [lesion for lesion in found if lesion.view.image.laterality == side]
             prediction.sides.add(laterality=side, classes=_classes(its), frames_read=frames[side])
-        prediction.basis.summary = _basis(found, frames.total(), unread, self._card)
+        prediction.basis.summary = _basis(found, extent, self._card)
 
     def _attribute(self, output: ModelOutput, found: list[Lesion], *, benign: bool) -> None:
         attribution = output.attribution
@@ -131,16 +140,19 @@ def _classes(found: list[Lesion]) -> list[pb.ClassProbability]:
     return _ranked(zip(LABELS, combined([lesion.view.judged for lesion in found]), strict=True))
 
 
-def _basis(found: list[Lesion], frames: int, unread: int, card: LesionCard) -> str:
+def _basis(found: list[Lesion], extent: _Extent, card: LesionCard) -> str:
+    frames, unread = extent.frames_read.total(), extent.unread
     part, malignant = card.applies_to.body_part.lower(), card.calibration.prevalence[MALIGNANT]
     sentences = [
         f"The probabilities assume that {malignant:.0%} of patients have a cancer, as among those "
         "referred for a finding; in screening they would be far lower.",
-        f"{frames} frame(s) were read, which do not show the whole {part}.",
+        f"{frames} of {extent.frames} frame(s) were read, which do not show the whole {part}.",
         "No answer here is a reason to forgo a biopsy.",
     ]
     if unread:
-        sentences.append(f"{unread} image(s) were set aside, and may show what the others do not.")
+        sentences.append(f"{unread} image(s) were set aside, or partly so, and may show a lesion.")
+    if (studies := len({lesion.view.image.study_uid for lesion in found})) > 1:
+        sentences.append(f"The overall answer is for {studies} studies together.")
     if frames > 1:
         sentences.append("The model was validated on one image a patient; over many, it runs high.")
     if not all(lesion.view.image.body_part for lesion in found):

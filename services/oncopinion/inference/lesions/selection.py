@@ -23,31 +23,41 @@ _MODES = {
 class SetAside(NamedTuple):
     reason: pb.AbstentionReason.ValueType
     message: str
-
-    @property
-    def may_show_a_lesion(self) -> bool:
-        return self.reason in (
-            pb.ABSTENTION_REASON_UNSUPPORTED_IMAGE,
-            pb.ABSTENTION_REASON_UNFAMILIAR_IMAGE,
-        )
+    may_show_a_lesion: bool = True
 
 
 UNFAMILIAR = SetAside(pb.ABSTENTION_REASON_UNFAMILIAR_IMAGE, "it is unlike the training images")
-_EARLIER = SetAside(pb.ABSTENTION_REASON_NO_IMAGE, "it is of an earlier study")
 
 
 def set_aside(case: case_pb2.Case, model: Applicability) -> dict[int, SetAside]:
     aside = {n: reason for n, image in enumerate(case.images) if (reason := _unfit(image, model))}
-    dates = {study.uid: study.date for study in case.studies}
-    # An unreadable recent study is not answered from an older one.
-    dated = {
-        position: date
+    wanted = {
+        position: image
         for position, image in enumerate(case.images)
-        if (date := dates.get(image.study_uid))
-        and (position not in aside or aside[position].may_show_a_lesion)
+        if position not in aside or aside[position].reason == pb.ABSTENTION_REASON_UNSUPPORTED_IMAGE
     }
-    latest = max(dated.values(), default="")
-    return aside | {position: _EARLIER for position, date in dated.items() if date < latest}
+    studies = {image.study_uid for image in wanted.values()}
+    for position in aside.keys() - wanted.keys():
+        image = case.images[position]
+        near = image.body_part == model.body_part or image.study_uid in studies
+        aside[position] = aside[position]._replace(may_show_a_lesion=near)
+    return aside | _earlier(wanted, {study.uid: study.date for study in case.studies})
+
+
+def _earlier(images: dict[int, image_pb2.Image], dates: dict[str, str]) -> dict[int, SetAside]:
+    """A later study of the same side takes an earlier one's place, even if it cannot be read."""
+    latest: dict[tuple[int, bool], str] = {}
+    for image in images.values():
+        # An image whose body part is only assumed displaces none that states it.
+        for stated in {False, bool(image.body_part)}:
+            key = image.laterality, stated
+            latest[key] = max(latest.get(key, ""), dates.get(image.study_uid, ""))
+    message = "it is of an earlier study"
+    return {
+        position: SetAside(pb.ABSTENTION_REASON_NO_IMAGE, message, not image.laterality)
+        for position, image in images.items()
+        if "" < dates.get(image.study_uid, "") < latest[image.laterality, bool(image.body_part)]
+    }
 
 
 def frames_to_read(images: dict[int, image_pb2.Image]) -> dict[int, list[int]]:
@@ -89,9 +99,11 @@ def _unfit(image: image_pb2.Image, model: Applicability) -> SetAside | None:
         return SetAside(pb.ABSTENTION_REASON_UNSUPPORTED_BODY_PART, message)
     if image.ultrasound_mode in _MODES:
         return SetAside(pb.ABSTENTION_REASON_UNSUPPORTED_IMAGE, _MODES[image.ultrasound_mode])
+    if not image.pixels:
+        return SetAside(pb.ABSTENTION_REASON_UNSUPPORTED_IMAGE, "its pixels cannot be decoded")
     short, long = sorted((image.field.width, image.field.height * image.pixel_aspect))
     pixels = min(image.field.width, image.field.height)
-    if not image.pixels or pixels < model.least_side or long > _LONGEST_SHAPE * short:
+    if pixels < model.least_side or long > _LONGEST_SHAPE * short:
         message = "its scan is too small or too narrow to read"
         return SetAside(pb.ABSTENTION_REASON_UNSUPPORTED_IMAGE, message)
     return None

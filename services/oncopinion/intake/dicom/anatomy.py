@@ -7,7 +7,7 @@ from oncopinion.v1 import image_pb2 as pb
 
 # The first that matches wins: "breast and axilla" is a breast study.
 _BODY_PARTS = {
-    "BREAST": r"breast|mamm[aeio]|mamas?\b|seins?\b|piersi",
+    "BREAST": r"breast|(intra)?mamm[aeio]|mamas?\b|seins?\b|piersi|axillary tail",
     "AXILLA": r"axill",
     "THYROID": r"thyroid",
     "NECK": r"neck|parotid|salivary",
@@ -27,20 +27,27 @@ _BODY_PARTS = {
     "CHEST": r"chest|thora[xc]|lung",
 }
 _BODY_PART_WORDS = {part: re.compile(rf"\b(?:{words})") for part, words in _BODY_PARTS.items()}
+_CLOCK = re.compile(
+    r"(?<![\d:])0?(1[0-2]|[1-9]) ?(?::[03]0(?![\d:])|o.?clock|oc\b|uhr)", re.IGNORECASE
+)
 _NOT_A_PART = ("UNKNOWN", "OTHER", "NONE", "NA", "SMALLPART", "SMALLPARTS")
 _SIDE_WORDS = {
-    pb.LATERALITY_LEFT: re.compile(r"\b(left|lt)\b|^l$|\bl (?=breast)|breast l\b"),
-    pb.LATERALITY_RIGHT: re.compile(r"\b(right|rt)\b|^r$|\br (?=breast)|breast r\b"),
+    pb.LATERALITY_LEFT: re.compile(r"\b(left|lt|links|gauche)\b|^l$|\bl (?=breast)|breast l\b"),
+    pb.LATERALITY_RIGHT: re.compile(r"\b(right|rt|rechts|droit)\b|^r$|\br (?=breast)|breast r\b"),
 }
 
 
 def body_part(found: DicomObject) -> str:
-    tagged, series = found.text("BodyPartExamined"), _named_part(found.text("SeriesDescription"))
-    term = re.sub("[^A-Z]", "", tagged.upper())[:16]
-    if term and term not in _NOT_A_PART:
-        term = "BREAST" if re.search("BREAST|^MAM", term) else term
-        # The axilla is scanned in the same sitting, often under the breast's tag.
-        return series if (term, series) == ("BREAST", "AXILLA") else term
+    tagged = re.sub("[^A-Z]", "", found.text("BodyPartExamined").upper())[:16]
+    series, study = (_named_part(found.text(f"{of}Description")) for of in ("Series", "Study"))
+    tagged = "BREAST" if re.search("BREAST|^MAM", tagged) else tagged
+    if series == "CHEST" and "BREAST" in (tagged, study):
+        series = "BREAST"  # As in "near the chest wall".
+    if tagged == "BREAST":
+        # The tag often follows a preset, and stays on for the axilla or the next patient.
+        return series or (study if study not in ("", "CHEST") else tagged)
+    if tagged and tagged not in _NOT_A_PART:
+        return tagged
     coded = [str(item.get("CodeMeaning")) for item in found.get("AnatomicRegionSequence") or ()]
     others = [found.text("StudyDescription"), found.text("ProtocolName")]
     # An ultrasound's third image type is the scanner's preset.
@@ -56,8 +63,19 @@ def laterality(found: DicomObject) -> pb.Laterality.ValueType:
             found.text, ("ImageLaterality", "Laterality", "BodyPartExamined", "SeriesDescription")
         ),
     ]
+    study = _words(found.text("StudyDescription"))
+    if (
+        sum(bool(words.search(study)) for words in _SIDE_WORDS.values()) == 1
+        and "bilat" not in study
+    ):
+        texts.append(study)
     sides = {s for text in texts for s, words in _SIDE_WORDS.items() if words.search(_words(text))}
     return sides.pop() if len(sides) == 1 else pb.LATERALITY_UNSPECIFIED
+
+
+def clock_position(found: DicomObject) -> int:
+    named = _CLOCK.search(f"{found.text('SeriesDescription')} {found.text('ImageComments')}")
+    return int(named[1]) if named else 0
 
 
 def _words(text: str) -> str:

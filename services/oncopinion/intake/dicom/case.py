@@ -33,11 +33,12 @@ def read_dicom(
     objects = [read_object(source, known) for source in sources]
     notes: list[case_pb2.Note] = []
     link(read_person(objects, notes))
-    images = _images_among(objects, notes)
+    images, undecodable = _images_among(objects, notes)
     check_decoded_size(images)
-    read = sorted(
-        _ImageReader(store or (lambda pixels: ""), notes).read(images), key=lambda pair: pair[0]
-    )
+    read = _ImageReader(store or (lambda pixels: ""), notes).read(images)
+    # A model must know that there was more to see.
+    read += [(_order(found), _described(found)) for found in undecodable if found.modality == "US"]
+    read.sort(key=lambda pair: pair[0])
     case = case_pb2.Case(
         studies=_studies(objects), images=[image for _, image in read], notes=notes
     )
@@ -60,11 +61,16 @@ def _studies(objects: list[DicomObject]) -> list[image_pb2.Study]:
     ]
 
 
-def _images_among(objects: list[DicomObject], notes: list[case_pb2.Note]) -> list[DicomObject]:
+def _images_among(
+    objects: list[DicomObject], notes: list[case_pb2.Note]
+) -> tuple[list[DicomObject], list[DicomObject]]:
+    """Those that can be decoded, and those that cannot."""
     images: dict[str, DicomObject] = {}
+    undecodable = []
     for found in objects:
         with found.reading():
             reason = found.reason_to_set_aside or reason_undecodable(found.dataset)
+            undecodable += [found] if reason and not found.reason_to_set_aside else []
             key = found.identifier("SOPInstanceUID") or found.source.name
             if not reason and (first := images.setdefault(key, found)) is not found:
                 if not _same_pixels(first, found):
@@ -76,7 +82,7 @@ def _images_among(objects: list[DicomObject], notes: list[case_pb2.Note]) -> lis
         if reason:
             kind = case_pb2.NOTE_KIND_LEFT_OUT
             notes.append(case_pb2.Note(kind=kind, source=found.source.name, message=reason))
-    return list(images.values())
+    return list(images.values()), undecodable
 
 
 def _same_pixels(first: DicomObject, second: DicomObject) -> bool:
@@ -121,6 +127,8 @@ class _ImageReader:
         if found.modality != "US":
             _set_spacing(image, found, volumes.pixel_spacing(found))
             self._keep(image, found, values)
+            if found.modality in ("CT", "MR", "PT"):
+                self._caution(image, ["it has no place in the patient, so it is in no volume"])
             return image
         ultrasound = read_ultrasound(found, values)
         image.ultrasound_mode = ultrasound.mode
@@ -193,6 +201,7 @@ def _described(found: DicomObject) -> image_pb2.Image:
         modality=found.modality,
         body_part=anatomy.body_part(found),
         laterality=anatomy.laterality(found),
+        clock_position=anatomy.clock_position(found),
         study_uid=found.identifier("StudyInstanceUID"),
         series_uid=found.identifier("SeriesInstanceUID"),
         source=found.source.name,

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import date
 from typing import NamedTuple
 
 from oncopinion.intake.dicom.objects import DicomObject
@@ -48,8 +49,11 @@ def read_person(objects: list[DicomObject], notes: list[pb.Note]) -> Person:
 
 
 def iso_date(text: str) -> str:
-    date = re.fullmatch(r"(\d{4})[-./]?(0[1-9]|1[0-2])[-./]?([0-3]\d)", text)
-    return "-".join(date.groups()) if date else ""
+    found = re.fullmatch(r"([12]\d{3})[-./]?(\d\d)[-./]?(\d\d)", text)
+    try:
+        return date(*map(int, found.groups())).isoformat() if found else ""
+    except ValueError:
+        return ""
 
 
 def _facts(found: DicomObject) -> dict[str, str]:

@@ -58,7 +58,7 @@ class DicomObject:
         return str(self.dataset.original_character_set)
 
     def text(self, keyword: str) -> str:
-        return str(self.get(keyword) or "").strip(" \0")
+        return "\\".join(map(str, self.values(keyword))).strip(" \0")
 
     def values(self, keyword: str) -> list[Any]:
         return as_list(self.get(keyword))

@@ -10,9 +10,10 @@ Gray = NDArray[np.uint8]
 
 _WORKING_SIDE = 512
 _LEAST_SCAN_SHARE = 0.04
-_LEAST_SECOND_SCAN = 0.5
+_LEAST_SECOND_SCAN, _LEAST_SCAN_BESIDE = 0.5, 0.15
 _LETTER_CONTRAST = 110
-_SEAM_RATIO = 2.6
+_SEAM_RATIO, _LEVEL_SEAM_RATIO = 2.6, 4
+_RIM, _PANEL_NOISE = 8, 5
 _LINE = 7
 _OFF_TINT = 22
 _LEAST_COLOR_SHARE = 0.0005
@@ -28,8 +29,7 @@ def find_scan(screen: Gray) -> Scan | None:
     """The scan is the large area of speckle. Panels are flat, and letters are thin and sharp."""
     step = -(-max(screen.shape) // _WORKING_SIDE)
     small = np.ascontiguousarray(screen[::step, ::step])
-    contrast = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    speckle = cv2.inRange(contrast, np.array(1), np.array(_LETTER_CONTRAST))
+    speckle = _speckle(small)
     window = max(small.shape) // 30 | 1
     dense = (cv2.blur(speckle, (window, window)) > 127).astype(np.uint8)
     solid = cv2.morphologyEx(dense, cv2.MORPH_OPEN, np.ones((2 * window + 1,) * 2, np.uint8))
@@ -38,19 +38,41 @@ def find_scan(screen: Gray) -> Scan | None:
     if not areas or areas[0][cv2.CC_STAT_AREA] < _LEAST_SCAN_SHARE * small.size:
         return None
     left, top, width, height, area = areas[0]
-    rows = slice(top * step, min((top + height) * step, screen.shape[0]))
-    columns = slice(left * step, min((left + width) * step, screen.shape[1]))
+    right, bottom, two = left + width, top + height, False
+    for x, y, w, h, size in areas[1:]:
+        beside = not left < x + w / 2 < right
+        two |= size > (_LEAST_SCAN_BESIDE if beside else _LEAST_SECOND_SCAN) * area
+        if not beside and size > _LEAST_SCAN_BESIDE * area:  # Tissue beyond a cyst or an implant.
+            top, bottom = min(top, y), max(bottom, y + h)
+    rows = slice(top * step, min(bottom * step, screen.shape[0]))
+    columns = slice(left * step, min(right * step, screen.shape[1]))
     # The rim of flat panel that came with it would look like a structure.
     box = screen[rows, columns]
     rows, columns = (
         slice(span.start + int(varied.argmax()), span.stop - int(varied[::-1].argmax()))
         for span, varied in ((rows, np.ptp(box, axis=1) > 0), (columns, np.ptp(box, axis=0) > 0))
     )
-    two = len(areas) > 1 and areas[1][cv2.CC_STAT_AREA] > _LEAST_SECOND_SCAN * area
-    return Scan(rows, columns, two or _has_seam(screen[rows, columns]))
+    scan = screen[rows, columns]
+    return Scan(
+        rows, columns, two or _has_seam(scan, _SEAM_RATIO) or _has_seam(scan.T, _LEVEL_SEAM_RATIO)
+    )
 
 
-def _has_seam(scan: Gray) -> bool:
+def _speckle(screen: Gray) -> Gray:
+    contrast, across, down = (
+        cv2.morphologyEx(screen, cv2.MORPH_GRADIENT, np.ones(shape, np.uint8))
+        for shape in ((3, 3), (1, _LINE), (_LINE, 1))
+    )
+    # A frame grabber's noise shows where the screen's rim is otherwise flat.
+    rims = screen[:_RIM], screen[-_RIM:], screen[:, :_RIM], screen[:, -_RIM:]
+    noise = sorted(np.ptp(np.quantile(rim, (0.1, 0.9))) for rim in rims)[2]
+    floor = 1.5 * noise if noise <= _PANEL_NOISE else 0
+    # A shaded banner changes in one direction only.
+    textured = (contrast > floor) & (np.minimum(across, down) > floor)
+    return (textured & (contrast <= _LETTER_CONTRAST)).astype(np.uint8) * np.uint8(255)
+
+
+def _has_seam(scan: Gray, ratio: float) -> bool:
     """Speckle runs on from column to column, but not from one scan into the next."""
     width = scan.shape[1]
     middle = scan[:, width * 2 // 5 : width * 3 // 5 + 2].astype(np.int16)
@@ -66,7 +88,7 @@ def _has_seam(scan: Gray) -> bool:
     seam = int(near.argmax())
     # Across a caliper's line, the tissue is the same again.
     beyond = far[max(seam - _LINE + 2, 0) : seam]
-    return bool(near[seam] > _SEAM_RATIO and beyond.size and np.median(beyond) > _SEAM_RATIO / 2)
+    return bool(near[seam] > ratio and beyond.size and np.median(beyond) > ratio / 2)
 
 
 def shows_color(scan: NDArray[np.uint8]) -> bool:

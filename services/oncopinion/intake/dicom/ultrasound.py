@@ -20,6 +20,8 @@ _CENTIMETERS = 3
 _COLOR_BITS, _TRACE_BITS = 0x0010 | 0x0020 | 0x0100 | 0x0200, 0x0002 | 0x0004 | 0x0008 | 0x0040
 # Some scanners count a region's far edge from 1.
 _EDGE_SLACK = 2
+_LEAST_OVERHANG = 0.08
+_FIELD_MM = 8, 600
 _SAMPLED_FRAMES = 8
 _COLOR_WORDS = re.compile(r"elasto|\bswe\b|shear.?wave|doppler", re.IGNORECASE)
 
@@ -41,10 +43,17 @@ def read_ultrasound(found: DicomObject, values: NDArray[Any]) -> Ultrasound:
     }
     _, rows, columns = found.shape
     left, top, right, bottom = next(iter(planes), (0, 0, columns, rows))
-    spacing, cautions = _calibration(list(planes.values())) or pixel_spacing(found), []
-    if not (left < right <= columns + _EDGE_SLACK and top < bottom <= rows + _EDGE_SLACK):
+    spacing, cautions = _calibration(list(planes.values())), []
+    fits = left < right <= columns + _EDGE_SLACK and top < bottom <= rows + _EDGE_SLACK
+    if not fits or (len(planes) == 1 and _reaches_past(values[:1], left, top, right, bottom)):
         cautions.append("its calibration is for a picture of another size, so it has no scale")
         left, top, right, bottom, spacing = 0, 0, columns, rows, ()
+    elif not spacing and (spacing := pixel_spacing(found)):
+        cautions.append(
+            "its scale is from Pixel Spacing, which a scanner's calibration does not back"
+        )
+    if spacing and not _is_plausible(spacing[1], right - left):
+        cautions[:], spacing = ["its scale is not that of a probe, so it is not used"], ()
     if mode := _tagged_mode(found, regions, len(planes)):
         return Ultrasound(mode, None, None, spacing, cautions)
     values = values[:, top:bottom, left:right]
@@ -65,6 +74,24 @@ def read_ultrasound(found: DicomObject, values: NDArray[Any]) -> Ultrasound:
         height=kept.shape[1],
     )
     return Ultrasound(pb.ULTRASOUND_MODE_B_MODE, field, kept, spacing, cautions)
+
+
+def _reaches_past(frame: NDArray[Any], left: int, top: int, right: int, bottom: int) -> bool:
+    """As when a picture was enlarged and its tags were not."""
+    (screen,) = _gray(frame)
+    scan = find_scan(screen)
+    if not scan or scan.is_split or screen[scan.rows, scan.columns].size > 0.9 * screen.size:
+        return False
+    past = (
+        max(scan.columns.stop - right, 0) / (right - left),
+        max(scan.rows.stop - bottom, 0) / (bottom - top),
+    )
+    return min(past) > _LEAST_OVERHANG
+
+
+def _is_plausible(column_mm: float, columns: int) -> bool:
+    of_a_screen = any(abs(column_mm - 25.4 / dpi) < 1e-3 for dpi in (72, 96))
+    return _FIELD_MM[0] <= column_mm * columns <= _FIELD_MM[1] and column_mm < 1 and not of_a_screen
 
 
 def _corners(region: Dataset) -> tuple[int, int, int, int]:

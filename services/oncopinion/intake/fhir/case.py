@@ -113,10 +113,9 @@ def _read_results(
             found = read_observation(
                 record, resource, own_date(resource) or reports.date_of(resource)
             )
-            if found and found[0].name in OF_THE_SPECIMEN:
-                results.append(placed(resource)._replace(markers=found))
-            else:
-                observed += found
+            observed += [one for one in found if one.name not in OF_THE_SPECIMEN]
+            if its := [one for one in found if one.name in OF_THE_SPECIMEN]:
+                results.append(placed(resource)._replace(markers=its))
     return results, observed
 
 

@@ -3,19 +3,32 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 
-from oncopinion.intake import characteristics as read
-from oncopinion.intake.characteristics import Reader, Said, Value
+from oncopinion.intake import marker_values as read
+from oncopinion.intake.characteristics import agree
 from oncopinion.intake.fhir.diagnoses import condition_diagnosis
-from oncopinion.intake.fhir.elements import Json, as_list, codes, extensions, value_terms, words
+from oncopinion.intake.fhir.elements import (
+    SHAPE_ERRORS,
+    Json,
+    as_list,
+    codes,
+    codings,
+    extensions,
+    words,
+)
+from oncopinion.intake.fhir.expression import EXPRESSION
 from oncopinion.intake.fhir.record import Record, Resource
+from oncopinion.intake.fhir.regions import REGION_STUDIED
+from oncopinion.intake.fhir.variants import VARIANT
 from oncopinion.intake.findings import as_number
+from oncopinion.intake.marker_values import Reader, Said, Value
 from oncopinion.v1 import case_pb2 as pb
 
 OF_THE_SPECIMEN = ("TMB", "MSI")
 _T, _N, _M = (partial(read.category, letter) for letter in "TNM")
-# A name, its reader, and its codes. A text with no code is looked up as `text:` and its words.
+# A name, its reader, and its codes. A concept with none of them is looked up by its words.
 _KINDS: tuple[tuple[str, Reader, str], ...] = (
     ("TMB", read.burden, "94076-7 text:tmb text:tumormutationalburden text:tumormutationburden"),
     (
@@ -40,7 +53,7 @@ _KINDS: tuple[tuple[str, Reader, str], ...] = (
     ("pathologic N", _N, "21900-6 371494008"),
     ("pathologic M", _M, "21901-4 371497001"),
     ("grade", read.grade, "C18000 33732-9"),
-    ("Nottingham grade", partial(read.numbered, r"\bG", 3), "44648-4"),
+    ("Nottingham grade", read.numbered_grade, "44648-4"),
     ("ISUP grade group", read.grade_group, "385377005"),
     ("Gleason score", read.gleason, "385377005"),
     ("tumor size", read.size, "21889-1 33728-7"),
@@ -59,7 +72,27 @@ _OLDEST_YEARS = 130
 
 
 def marker_observations(record: Record) -> list[Resource]:
-    return record.observations(*_READERS)
+    """With those that hold a marker as a component, or name it only in their text."""
+    found = []
+    for resource in record.by_type["Observation"]:
+        body = resource.body
+        with suppress(*SHAPE_ERRORS):
+            is_genomic = not {VARIANT, REGION_STUDIED, EXPRESSION}.isdisjoint(codes(body["code"]))
+            parts = () if is_genomic else (body, *body.get("component", ()))
+            if any(map(_readers, parts)):
+                found.append(resource)
+    return found
+
+
+def _readers(element: Json) -> list[tuple[str, Reader]]:
+    concept = element.get("code")
+    keys = [code for code in codes(concept) if code in _READERS] or map(_text_key, words(concept))
+    return list(dict.fromkeys(pair for key in keys for pair in _READERS.get(key, ())))
+
+
+@lru_cache(maxsize=4096)
+def _text_key(text: str) -> str:
+    return "text:" + re.sub(r"\(.*|[^a-z0-9]", "", text[:100].lower())
 
 
 def read_observation(record: Record, resource: Resource, date: str) -> list[pb.Characteristic]:
@@ -67,8 +100,7 @@ def read_observation(record: Record, resource: Resource, date: str) -> list[pb.C
     focus = record.follow(resource, "focus", "Condition")
     diagnosis = condition_diagnosis(focus[0]) if focus else None
     for element in (body, *body.get("component", ())):
-        keys = codes(element.get("code")) or [record.text_key(element.get("code"))]
-        for name, reader in dict.fromkeys(pair for key in keys for pair in _READERS.get(key, ())):
+        for name, reader in _readers(element):
             if "dataAbsentReason" not in element and (value := reader(_said(element))):
                 found.append(_made(name, value, date, resource, diagnosis))
     if not found:
@@ -89,8 +121,7 @@ def read_conditions(
                 continue
             body, onset = condition.body, _onset(condition.body)
             for staging in as_list(body.get("stage")):
-                summary = staging.get("summary")
-                value = read.stage(Said(codes(summary) + words(summary)))
+                value = read.stage(_said({"valueCodeableConcept": staging.get("summary")}))
                 links = (
                     record.resolve(condition, link, "Observation")
                     for link in staging.get("assessment", ())
@@ -98,7 +129,7 @@ def read_conditions(
                 cited = [by_source[link.name] for link in links if link and link.name in by_source]
                 if value and not cited:
                     yield _made(_stage_name(staging), value, onset, condition, diagnosis)
-                elif value and not any(read.agree(value.text, one.value) for one in cited):
+                elif value and not any(agree(value.text, one.value) for one in cited):
                     message = (
                         f"its stage is {value.text}, but {cited[0].source}, which it cites and "
                         f"which is used, says {cited[0].value}"
@@ -125,11 +156,18 @@ def _stage_name(staging: Json) -> str:
 
 def _said(element: Json) -> Said:
     amount = element.get("valueQuantity") or {"value": element.get("valueInteger")}
-    terms = value_terms(element)
+    concept = element.get("valueCodeableConcept") or {"text": element.get("valueString")}
     if "valueBoolean" in element:
-        terms = ["positive" if element["valueBoolean"] else "negative"]
-    unit = str(amount.get("code") or amount.get("unit") or "")
-    return Said(terms, as_number(amount.get("value")), amount.get("comparator", ""), unit)
+        concept = {"text": "positive" if element["valueBoolean"] else "negative"}
+    # AJCC's own codes are its words. A local code may look like a number and be none.
+    ajcc = [c for c in codings(concept) if "cancerstaging" in c.get("system", "cancerstaging")]
+    return Said(
+        codes(concept),
+        words(concept) or codes({"coding": ajcc}),
+        as_number(amount.get("value")),
+        amount.get("comparator", ""),
+        " ".join(str(amount[key]) for key in ("code", "unit") if key in amount),
+    )
 
 
 def _onset(condition: Json) -> str:

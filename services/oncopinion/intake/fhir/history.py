@@ -5,29 +5,36 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from oncopinion.intake.fhir.elements import as_list, codes, extensions, identifier_key
-from oncopinion.intake.fhir.record import Record, Resource
+from oncopinion.intake.fhir.elements import (
+    SHAPE_ERRORS,
+    as_list,
+    codes,
+    components,
+    extensions,
+    identifier_key,
+)
+from oncopinion.intake.fhir.genes import read_genes
+from oncopinion.intake.fhir.record import Record, Resource, server_of
 
+_UNFINISHED, _RETRACTING = ("partial", "preliminary"), ("corrected", "entered-in-error")
 # `amended` and `appended` may only add to a report, so they replace none but an unfinished one.
-_MATURITY = {
-    "partial": 0,
-    "preliminary": 0,
-    "final": 1,
-    "amended": 1,
-    "appended": 1,
-    "corrected": 2,
-}
+_FINISHED = ("final", "amended", "appended", "corrected")
 
 
 def supersede(record: Record) -> None:
     superseded = {old for copies in record.copies() for old in _earlier_versions(record, copies)}
+    if record.deleted:
+        superseded |= {
+            r for own in record.by_type.values() for r in own if r.name in record.deleted
+        }
     for kind in ("DiagnosticReport", "Observation"):
-        for resource in record.by_type[kind]:
-            if "extension" in resource.body and resource not in superseded:
+        current = [resource for resource in record.by_type[kind] if resource not in superseded]
+        for resource in current:
+            if "extension" in resource.body:
                 with record.reading(resource):
                     superseded.update(_replaced_by(record, resource))
-    reports = [report for report in record.by_type["DiagnosticReport"] if report not in superseded]
-    superseded.update(_earlier_issues(record, reports))
+        for issues in _by_identifier(record, current):
+            superseded.update(_earlier_issues(issues))
     for resource in superseded:
         resource.superseded = True
     record.forget({r for r in superseded if r.type not in ("DiagnosticReport", "Observation")})
@@ -46,8 +53,9 @@ def _earlier_versions(record: Record, copies: list[Resource]) -> Iterator[Resour
     for copy in copies:
         with record.reading(copy):
             meta = copy.body.get("meta") or {}
-            server = copy.url.partition(f"/{copy.type}/")[0] if copy.url.startswith("http") else ""
-            source = server, str(meta.get("source")), str(copy.body.get("subject"))
+            # After the `#`, some servers name the request that wrote the version.
+            server = server_of(copy.url)
+            source = server, str(meta.get("source") or "").partition("#")[0]
             # Two Patients with one id are checked to be one person, whatever their versions.
             if copy.type == "Patient" and not server:
                 continue
@@ -63,23 +71,47 @@ def _earlier_versions(record: Record, copies: list[Resource]) -> Iterator[Resour
 def _replaced_by(record: Record, resource: Resource) -> Iterator[Resource]:
     for link in extensions(resource.body, "replaces"):
         old = record.resolve(resource, link.get("valueReference", {}), resource.type)
-        if old and old is not resource and resource.status in _MATURITY:
+        if old and old is not resource and resource.status in _FINISHED:
             yield old
 
 
-def _earlier_issues(record: Record, reports: list[Resource]) -> Iterator[Resource]:
-    """Issues of one report have the same identifier and test."""
+def _by_identifier(record: Record, resources: list[Resource]) -> Iterator[list[Resource]]:
+    """Issues of one report or result have the same identifier and test."""
     issues = defaultdict(list)
-    for report in reports:
-        if report.status in _MATURITY and "identifier" in report.body:
-            with record.reading(report):
-                issued = _instant(report.body.get("issued"))
-                maturity = _MATURITY[report.status]
-                rank = maturity, issued.timestamp() if issued and maturity == 2 else 0
-                test = frozenset(codes(report.body.get("code")))
-                for identifier in as_list(report.body["identifier"]):
+    for resource in resources:
+        if "identifier" in resource.body:
+            with record.reading(resource, genomic=False):
+                test = frozenset(codes(resource.body.get("code")))
+                for identifier in as_list(resource.body["identifier"]):
                     if identifier.get("value"):
-                        issues[identifier_key(identifier), test].append((rank, report))
+                        issues[identifier_key(identifier), test].append(resource)
     for same in issues.values():
-        latest = max(rank for rank, _ in same)
-        yield from (report for rank, report in same if rank < latest)
+        # Many laboratories give all of a report's results its accession number.
+        if same[0].type != "Observation" or (len(same) == 2 and _gene(same[0]) == _gene(same[1])):
+            yield same
+
+
+def _gene(observation: Resource) -> object:
+    with suppress(*SHAPE_ERRORS):
+        return [read_genes(one) for one in components(observation.body).get("48018-6", ())]
+    return None
+
+
+def _earlier_issues(issues: list[Resource]) -> Iterator[Resource]:
+    """A correction or a retraction replaces all but what was issued after it."""
+    issued = {one: _instant(one.body.get("issued")) for one in issues}
+    retracting = [one for one in issues if one.status in _RETRACTING]
+    latest = max(filter(None, map(issued.get, retracting)), default=None)
+    finished = any(one.status in _FINISHED for one in issues)
+    corrected = any(one.status == "corrected" for one in issues)
+    for one in issues:
+        moment = issued[one]
+        if moment and latest:
+            replaced = moment < latest or (moment == latest and one.status not in _RETRACTING)
+        else:
+            # With no dates, a final report may be what took a retracted one's place.
+            replaced = one.status == "final" and corrected
+        if one.status != "entered-in-error" and (
+            replaced or (finished and one.status in _UNFINISHED)
+        ):
+            yield one

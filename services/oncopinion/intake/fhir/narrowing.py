@@ -31,7 +31,7 @@ def narrow(record: Record, named: str, tables: set[str]) -> None:
     record.note(pb.NOTE_KIND_LEFT_OUT, None, message)
     if unowned:
         record.lost_observation = True
-        record.note(pb.NOTE_KIND_LEFT_OUT, None, f"{unowned} result(s) that name no patient")
+        record.note(pb.NOTE_KIND_LEFT_OUT, None, f"{unowned} result(s) that name no known patient")
 
 
 def _is_named(patient: Resource, named: str) -> bool:
@@ -46,7 +46,10 @@ def _is_about(record: Record, resource: Resource, chosen: list[Resource]) -> boo
     """None if it does not say."""
     try:
         if subject := resource.body.get("subject") or resource.body.get("patient"):
-            return record.resolve(resource, subject, "Patient") in chosen
+            patient = record.resolve(resource, subject, "Patient")
+            # A plain id that no Patient has is another's. Anything else might be this one's.
+            plain = subject.get("reference", "").startswith("Patient/")
+            return patient in chosen if patient or plain else None
     except SHAPE_ERRORS:
         pass
     return None

@@ -9,7 +9,13 @@ from oncopinion.intake.fhir.elements import (
     extensions,
     identifier_key,
 )
-from oncopinion.intake.fhir.record import Record, Resource, relative_url
+from oncopinion.intake.fhir.record import (
+    Record,
+    Resource,
+    named_identifier,
+    relative_url,
+    server_of,
+)
 from oncopinion.intake.vocabulary import SEXES
 from oncopinion.platform.errors import (
     MalformedDocumentError,
@@ -51,11 +57,11 @@ def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
             "the documents hold no patient data: no Patient, " + ", ".join(_CLINICAL)
         )
     try:
-        identities = [_identity(patient) for patient in patients] + _absent_subjects(record)
+        identities = [_identity(patient) for patient in patients] + _subjects(record)
         sex = _sex(record, patients)
     except SHAPE_ERRORS:
         raise MalformedDocumentError(
-            "a Patient or a subject is not valid FHIR R4, so the patient cannot be identified"
+            "a Patient is not valid FHIR R4, so the patient cannot be identified"
         ) from None
     if not identities:
         return pb.Patient(), set()
@@ -93,25 +99,45 @@ def _identity(resource: Resource) -> _Identity:
         identity.facts["family name"] = families
     if given := {g.lower() for n in as_list(patient.get("name")) for g in n.get("given") or ()}:
         identity.facts["given name"] = given
-    if resource.url.startswith("http"):
-        identity.facts["server"] = {resource.url.partition("/Patient/")[0]}
+    if server := server_of(resource.url):
+        identity.facts["server"] = {server}
     return identity
 
 
-def _absent_subjects(record: Record) -> list[_Identity]:
-    """Patients that resources refer to, but that are not among the documents."""
-    absent = {}
-    for kind in (*_CLINICAL, "ServiceRequest"):
-        for resource in record.by_type[kind]:
-            subject = resource.body.get("subject")
-            if not subject or record.resolve(resource, subject, "Patient"):
-                continue
-            keys = {relative_url(url)} if (url := subject.get("reference")) else set()
-            if identifier := subject.get("identifier"):
-                keys.add(identifier_key(identifier))
-            if keys:
-                absent[frozenset(keys)] = _Identity(keys)
-    return list(absent.values())
+def _subjects(record: Record) -> list[_Identity]:
+    """What references say of the patient, beyond pointing at a Patient that was sent."""
+    found, invalid = {}, set()
+    for resource in (
+        one for kind in (*_CLINICAL, "ServiceRequest") for one in record.by_type[kind]
+    ):
+        try:
+            if identity := _subject(record, resource):
+                found[repr(identity)] = identity
+        except SHAPE_ERRORS:
+            record.leave_out(resource)
+            invalid.add(resource)
+    record.forget(invalid)
+    return list(found.values())
+
+
+def _subject(record: Record, resource: Resource) -> _Identity | None:
+    if not (subject := resource.body.get("subject")):
+        return None
+    patient, identifier = record.resolve(resource, subject, "Patient"), named_identifier(subject)
+    identity, url = _Identity(set()), subject.get("reference") or ""
+    if identifier and identifier.get("value"):
+        identity = _identity(Resource("Patient", {"identifier": identifier}, "", ""))
+    if patient:
+        return (
+            _Identity(identity.keys | _identity(patient).keys, identity.facts)
+            if identity.keys
+            else None
+        )
+    if url and not (identifier and "?" in url):
+        identity.keys.add(relative_url(url))
+    if server := server_of(url):
+        identity.facts["server"] = {server}
+    return identity if identity.keys else None
 
 
 def _sex(record: Record, patients: list[Resource]) -> pb.Sex.ValueType:

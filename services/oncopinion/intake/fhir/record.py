@@ -1,10 +1,10 @@
 """The resources of a submission, with references between them resolved."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from oncopinion.intake.fhir.elements import (
     SHAPE_ERRORS,
@@ -12,7 +12,6 @@ from oncopinion.intake.fhir.elements import (
     as_list,
     codes,
     identifier_key,
-    words,
 )
 from oncopinion.intake.fhir.parsing import parse
 from oncopinion.intake.fhir.releases import require_r4
@@ -57,17 +56,14 @@ class Record:
         self._observations: defaultdict[str, list[Resource]] = defaultdict(list)
         self._by_url: defaultdict[str, list[Resource]] = defaultdict(list)
         self._by_identifier: dict[str, dict[str, Resource]] = {}
+        self._resolved: dict[tuple[str, str, str], Resource | None] = {}
+        self.deleted: set[str] = set()
         self._count = 0
         for source in sources:
             self._add(parse(source), source.name)
 
     def observations(self, *wanted: str) -> list[Resource]:
         return list(dict.fromkeys(r for code in wanted for r in self._observations.get(code, ())))
-
-    @staticmethod
-    def text_key(concept: Json | None) -> str:
-        """Stands for the code of a concept that has none."""
-        return "text:" + re.sub(r"\(.*|[^a-z0-9]", "", "".join(words(concept)[:1]).lower())
 
     def copies(self) -> list[list[Resource]]:
         """The resources that share a type and an id."""
@@ -78,6 +74,7 @@ class Record:
             for listed in index.values():
                 listed[:] = [resource for resource in listed if resource not in resources]
         self._by_identifier.clear()
+        self._resolved.clear()
 
     def note(self, kind: pb.NoteKind.ValueType, resource: Resource | None, message: str) -> None:
         self.notes.append(
@@ -90,30 +87,36 @@ class Record:
         try:
             yield
         except SHAPE_ERRORS:
-            self._leave_out(resource, genomic=genomic)
+            self.leave_out(resource, genomic=genomic)
 
-    def _leave_out(self, resource: Resource, *, genomic: bool = True) -> None:
+    def leave_out(self, resource: Resource, *, genomic: bool = True) -> None:
         self.lost_observation |= genomic and resource.type == "Observation"
         self.note(pb.NOTE_KIND_LEFT_OUT, resource, "not valid FHIR R4: it could not be read")
 
     def resolve(self, source: Resource, reference: Json, target: str) -> Resource | None:
         """The resource of type `target` that is meant. The source's own document comes first."""
-        url = reference.get("reference")
-        if not url:
-            identifier = reference.get("identifier")
+        url, identifier = reference.get("reference") or "", named_identifier(reference)
+        if not url or "?" in url:
             return self._identified(target).get(identifier_key(identifier)) if identifier else None
         if url.startswith("#"):
-            owner = source.container or source
-            found = [owner.contained[url[1:]]] if url[1:] in owner.contained else []
-        else:
-            found = self._by_url.get(url) or self._by_url.get(relative_url(url)) or []
-        best = None
-        for resource in found:
-            if resource.type == target:
-                if resource.document == source.document and not resource.superseded:
-                    return resource
-                best = resource if not best or best.superseded else best
-        return best
+            found = (source.container or source).contained.get(url[1:])
+            return found if found and found.type == target else None
+        key = url, target, source.document
+        if key not in self._resolved:
+            self._resolved[key] = self._find(*key)
+        return self._resolved[key]
+
+    def _find(self, url: str, target: str, document: str) -> Resource | None:
+        """An id on one server says nothing of that id on another."""
+        server, found = server_of(url), self._by_url.get(url)
+        if not found:
+            by_id = self._by_url.get(relative_url(url), ())
+            found = [one for one in by_id if not server or server_of(one.url) in ("", server)]
+        return max(
+            (one for one in found if one.type == target),
+            key=lambda one: (not one.superseded, one.document == document),
+            default=None,
+        )
 
     def follow(self, source: Resource, element: str, target: str) -> list[Resource]:
         found = (self.resolve(source, link, target) for link in as_list(source.body.get(element)))
@@ -148,12 +151,13 @@ class Record:
                 self._index(resource)
                 if kind in ("Bundle", "Parameters") or "contained" in body:
                     pending += _inner_resources(resource)
+                    self.deleted.update(_deletions(body))
             except SHAPE_ERRORS:
                 if kind in ("Bundle", "Parameters"):
                     raise MalformedDocumentError(
                         f"{document} is not valid FHIR: its entries are not a list of objects"
                     ) from None
-                self._leave_out(resource)
+                self.leave_out(resource)
             if self._count + len(pending) > MAX_RESOURCES:
                 raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
         self._count += len(pending)
@@ -170,8 +174,7 @@ class Record:
             if not own_id:
                 self._by_url[relative_url(url)].append(resource)
         if resource.type == "Observation":
-            concept = resource.body.get("code")
-            for code in codes(concept) or [self.text_key(concept)]:
+            for code in codes(resource.body.get("code")):
                 self._observations[code].append(resource)
             for extension in resource.body.get("extension") or ():
                 if extension.get("url", "").endswith(f"{GENETICS_EXTENSION}Gene"):
@@ -181,6 +184,33 @@ class Record:
 def relative_url(url: str) -> str:
     """`https://host/fhir/Patient/1/_history/2` as `Patient/1`."""
     return "/".join(url.partition("/_history/")[0].split("/")[-2:])
+
+
+def server_of(url: str) -> str:
+    """Empty unless the address is absolute. The scheme does not tell two servers apart."""
+    scheme, _, rest = url.partition("/_history/")[0].partition("://")
+    return rest.rsplit("/", 2)[0].lower() if scheme in ("http", "https") else ""
+
+
+def named_identifier(reference: Json) -> Json | None:
+    """That of a logical reference, or of a conditional one: `Patient?identifier=system|value`."""
+    if "?" in (url := reference.get("reference") or ""):
+        token = unquote(url.partition("?identifier=")[2])
+        system, _, value = token.rpartition("|")
+        return {"value": value} | ({"system": system} if system else {}) if value else None
+    identifier: Json | None = reference.get("identifier")
+    return identifier
+
+
+def _deletions(bundle: Json) -> Iterator[str]:
+    """A history is newest first, so a resource that stands above its deletion was put back."""
+    standing = set()
+    for entry in bundle.get("entry") or () if bundle.get("type") == "history" else ():
+        request = entry.get("request") or {}
+        name = relative_url(request.get("url") or entry.get("fullUrl") or "")
+        if request.get("method") == "DELETE" and name not in standing:
+            yield name
+        standing.add(name)
 
 
 def _inner_resources(resource: Resource) -> list[tuple[Json, str | None, Resource | None]]:

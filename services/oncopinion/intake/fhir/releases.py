@@ -17,7 +17,7 @@ _OWN_TYPES = {
     "R5": "DeviceUsage GenomicStudy ImagingSelection NutritionIntake RequestOrchestration",
 }
 _RELEASE_OF_TYPE = {kind: name for name, kinds in _OWN_TYPES.items() for kind in kinds.split()}
-_IN_ADDRESS = re.compile(r"https?://.*/(DSTU2|STU3|R5)/[A-Z]\w+/", re.IGNORECASE)
+_IN_ADDRESS = re.compile(r"https?://.*/(DSTU2|STU3)/[A-Z]\w+/")
 _SAMPLED = 50
 _TELLING = ("Condition", "ImagingStudy", "Observation", "Patient", "Procedure", "ServiceRequest")
 
@@ -26,7 +26,7 @@ def require_r4(resources: Sequence["Resource"]) -> None:
     """Of one document. A few resources of an odd shape are only invalid."""
     kinds = {resource.type for resource in resources}
     found = [_RELEASE_OF_TYPE[kind] for kind in sorted(kinds & _RELEASE_OF_TYPE.keys())]
-    found += [named[1].upper() for r in resources[:_SAMPLED] if (named := _IN_ADDRESS.match(r.url))]
+    found += [named[1] for r in resources[:_SAMPLED] if (named := _IN_ADDRESS.match(r.url))]
     if not found:
         telling = [resource for resource in resources[: 4 * _SAMPLED] if resource.type in _TELLING]
         votes = Counter(filter(None, map(_release, telling)))

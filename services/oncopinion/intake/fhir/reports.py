@@ -1,14 +1,17 @@
 """Which report each genomic result belongs to, and whether it still stands."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 import orjson
 
-from oncopinion.intake.fhir.elements import as_list, codes, extensions
-from oncopinion.intake.fhir.record import Record, Resource
+from oncopinion.intake.fhir.elements import SHAPE_ERRORS, as_list, codes, extensions
+from oncopinion.intake.fhir.record import Record, Resource, relative_url
 from oncopinion.v1 import case_pb2 as pb
 
 GENOMIC_REPORTS = ("51969-4", "81247-9")
+_GENOMIC = {*GENOMIC_REPORTS, "69548-6", "53041-0"}
+_OTHER_PEOPLE = ("RelatedPerson/", "FamilyMemberHistory/", "Patient/")
 _WITHDRAWN = {
     *("entered-in-error", "cancelled", "canceled", "registered", "not-done", "revoked"),
     *("superseded", "qualified by a modifier extension"),
@@ -27,6 +30,14 @@ def own_date(resource: Resource) -> str:
     return str(date or body.get("issued") or "")[:10]
 
 
+def _is_about_another(result: Resource) -> bool:
+    with suppress(*SHAPE_ERRORS):
+        own = relative_url((result.body.get("subject") or {}).get("reference", ""))
+        about = [relative_url(one.get("reference", "")) for one in as_list(result.body["focus"])]
+        return any(name.startswith(_OTHER_PEOPLE) and name != own for name in about)
+    return False
+
+
 def _version_key(resource: Resource) -> tuple[str, bytes]:
     """Documents from different systems can use one id for different things."""
     return resource.name, orjson.dumps([resource.body.get(name) for name in ("code", "component")])
@@ -38,9 +49,9 @@ class Reports:
         self._holding: defaultdict[Resource, list[Resource]] = defaultdict(list)
         for report in record.by_type["DiagnosticReport"]:
             with record.reading(report):
-                for result in self._results(report):
+                for result in (results := self._results(report)):
                     self._holding[result].append(report)
-                self._require_results(report)
+                self._require_all(report, "result", results)
         self._flagged: set[Resource] = set()
         self._withdrawn = {
             _version_key(resource): resource.status
@@ -56,7 +67,10 @@ class Reports:
             if "hasMember" in panel.body:
                 with record.reading(panel):
                     members = record.follow(panel, "hasMember", "Observation")
-                    self._panels |= dict.fromkeys(members, panel)
+                    for member in members:
+                        if member not in self._panels or not is_withdrawn(panel):
+                            self._panels[member] = panel
+                    self._require_all(panel, "hasMember", members)
         orders = [order for order in record.by_type["ServiceRequest"] if not is_withdrawn(order)]
         # An order with a specimen of its own, and no link from the results, is for another test.
         self._lone_order = orders if len(orders) == 1 and "specimen" not in orders[0].body else []
@@ -74,6 +88,14 @@ class Reports:
         if result in self._holding and not report:
             status = self._withdrawal(self._holding[result][0])
             self._record.note(pb.NOTE_KIND_LEFT_OUT, result, f"its report's status is {status}")
+            return False
+        if (panel := self._panels.get(result)) and is_withdrawn(panel):
+            self._record.note(
+                pb.NOTE_KIND_LEFT_OUT, result, f"its panel's status is {panel.status}"
+            )
+            return False
+        if "focus" in result.body and _is_about_another(result):
+            self._record.note(pb.NOTE_KIND_LEFT_OUT, result, "its focus is another person")
             return False
         for resource in (result, report):
             if resource and resource.status in _UNCONFIRMED and resource not in self._flagged:
@@ -107,15 +129,19 @@ class Reports:
         report = self.report_of(result)
         return (own_date(report) if report else "") or own_date(result)
 
-    def _require_results(self, report: Resource) -> None:
+    def _require_all(self, holder: Resource, element: str, held: list[Resource]) -> None:
         """A genomic result that was not sent may be the finding in a gene that looks normal."""
-        if is_withdrawn(report) or {*codes(report.body.get("code"))}.isdisjoint(GENOMIC_REPORTS):
+        links = [link for link in as_list(holder.body.get(element)) if link.get("reference")]
+        missing = sum(not self._record.resolve(holder, link, "Observation") for link in links)
+        if not missing or is_withdrawn(holder):
             return
-        links = [link for link in as_list(report.body.get("result")) if link.get("reference")]
-        if missing := sum(not self._record.resolve(report, link, "Observation") for link in links):
+        tests = {code for one in (holder, *held) for code in codes(one.body.get("code"))}
+        if holder in self._holding:
+            tests.update(codes(self._holding[holder][0].body.get("code")))
+        if not tests.isdisjoint(_GENOMIC):
             self._record.lost_observation = True
             message = f"{missing} of its results are not among the documents"
-            self._record.note(pb.NOTE_KIND_CAUTION, report, message)
+            self._record.note(pb.NOTE_KIND_CAUTION, holder, message)
 
     def _orders_of(self, holder: Resource) -> list[Resource]:
         if holder not in self._orders:

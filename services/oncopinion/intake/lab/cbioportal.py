@@ -60,12 +60,19 @@ def split_study(folder: Path, loaded: Panels) -> Documents:
     panels |= {name: genes for name, genes in loaded.current().items() if name not in panels}
     study = {"oncotreecode": settings_in(folder / STUDY_MARK).get("type_of_cancer", "")}
     sequenced = {name for name, row in used.items() if "mutations" in row}
+    listed = [
+        set(cases.get("case_list_ids", "").split())
+        for cases in map(settings_in, folder.glob("case_lists/*.txt"))
+        if cases.get("stable_id", "").endswith("_sequenced")
+    ]
     for name in {*samples, *documents}:
         sample = samples.get(name, {})
         facts = study | patients.get(sample.get("patientid", ""), {}) | sample
         panel = find_panel(panels, used[name]["mutations"]) if name in sequenced else None
         documents[name].append(_context(name, facts, panel[1] if panel else []))
-        if sequenced and name in used and name not in sequenced:
+        if (sequenced and name in used and name not in sequenced) or any(
+            name not in cases for cases in listed
+        ):
             # It was never sequenced, so its copy number must not pass for a whole report.
             del documents[name][:-1]
     return dict(sorted(documents.items()))
@@ -92,11 +99,11 @@ def _rearrangements(files: _Files) -> Iterator[tuple[str, Rows]]:
     for record in _records(files["STRUCTURAL_VARIANT", "SV"], "sampleid"):
         genes = [record[key] for key in ("site1hugosymbol", "site2hugosymbol") if key in record]
         first, second, *_ = *dict.fromkeys(genes), "", ""
-        found[record.get("sampleid", "")].append(
-            (first, second, "fusion", record.get("svstatus", ""))
-        )
+        inert = not second and "within intron" in record.get("eventinfo", "").lower()
+        row = first, second, "fusion", record.get("svstatus", ""), "indeterminate" * inert
+        found[record.get("sampleid", "")].append(row)
     for name, rows in found.items():
-        yield name, [("gene", "partner", "type", "origin"), *rows]
+        yield name, [("gene", "partner", "type", "origin", "result"), *rows]
 
 
 def _records(paths: list[Path], key: str) -> Iterator[_Record]:

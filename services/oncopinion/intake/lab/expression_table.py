@@ -1,6 +1,7 @@
 """One sample's gene expression, as quantifiers and laboratories write it."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from oncopinion.intake.expression import UNITS, expression_of
@@ -12,6 +13,8 @@ from oncopinion.platform.errors import UnsupportedDocumentError
 from oncopinion.v1 import case_pb2 as pb
 
 _NAMES = f"geneid ensemblgeneid ensemblid ensembl {GENE} targetid name id"
+_ABOUT_THE_GENE = "length effectivelength genetype biotype description transcriptids entrezgeneid"
+_FINDING = re.compile("vaf|allele|partner|fusion|change|^aa$")
 # With the titles of the Genomic Data Commons and RSEM.
 _LEVELS = UNITS | {
     "tpmunstranded": pb.EXPRESSION_UNIT_TPM,
@@ -21,16 +24,21 @@ _LEVELS = UNITS | {
 
 
 def is_expression_header(keys: Sequence[str]) -> bool:
-    return not _LEVELS.keys().isdisjoint(keys) and not set(_NAMES.split()).isdisjoint(keys)
+    """A list of findings has read counts too, so other columns must be known to be harmless."""
+    units = {_LEVELS[key] for key in keys if key in _LEVELS}
+    if not units or set(_NAMES.split()).isdisjoint(keys):
+        return False
+    others = set(keys) - {*_LEVELS, *_NAMES.split(), *_ABOUT_THE_GENE.split(), ""}
+    return not (
+        others if units == {pb.EXPRESSION_UNIT_READS} else any(map(_FINDING.search, others))
+    )
 
 
 def read_expression(table: Table, sample: Sample) -> None:
     names = table.columns(_NAMES)
     column = min(table.columns(" ".join(_LEVELS)), key=lambda n: _LEVELS[table.keys[n]])
-    if table.rows and table.rows[0][1][names[0]].startswith(("ENST", "NM_")):
-        raise UnsupportedDocumentError(
-            f"{table.source.name} is expression by transcript; first sum it by gene"
-        )
+    if problem := _ambiguity(table, names[0], column):
+        raise UnsupportedDocumentError(f"{table.source.name} is gene expression, but {problem}")
     levels = []
     for line, row in table.rows:
         genes = next(filter(None, (sample.genes_in(line, row[name]) for name in names)), [])
@@ -42,3 +50,20 @@ def read_expression(table: Table, sample: Sample) -> None:
             levels.append((genes[0], level))
     unit = _LEVELS[table.keys[column]]
     sample.case.expression.CopyFrom(expression_of(unit, levels, table.source.name))
+
+
+def _ambiguity(table: Table, name: int, column: int) -> str | None:
+    genes, cells = ([row[n] for _, row in table.rows if row[name]] for n in (name, column))
+    if genes and genes[0].startswith(("ENST", "NM_")):
+        return "by transcript; first sum it by gene"
+    if any(re.search(r"\blog|z.?score", line, re.IGNORECASE) for line in table.lines_above()):
+        return "its title speaks of logarithms or scores; give TPM, FPKM or reads"
+    # A few symbols stand for two loci. If most repeat, the rows are of several samples.
+    if table.keys.count(table.keys[column]) > 1 or len(set(genes)) < 0.9 * len(genes):
+        return "of more than one sample; send one"
+    in_reads = _LEVELS[table.keys[column]] == pb.EXPRESSION_UNIT_READS
+    if any(re.search(r"\d,\d{3}(\D|$)", cell) for cell in cells) and (
+        in_reads or any("." in cell for cell in cells)
+    ):
+        return "its numbers seem to have a separator of thousands; save them without it"
+    return None

@@ -1,0 +1,206 @@
+"""Stage, grade, receptors and the like, each in one spelling.
+
+Words are taken only if the whole of their first clause is understood, since `no amplification
+detected` holds `detected`.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from oncopinion.intake import vocabulary
+from oncopinion.intake.findings import as_number
+from oncopinion.v1 import case_pb2 as pb
+
+
+class Said(NamedTuple):
+    """A value as a document gives it."""
+
+    codes: Sequence[str] = ()
+    words: Sequence[str] = ()
+    number: float = math.nan
+    comparator: str = ""
+    unit: str = ""
+
+
+class Value(NamedTuple):
+    text: str
+    number: float | None = None
+    unit: str = ""
+
+
+Reader = Callable[[Said], Value | None]
+
+_LONGEST_TEXT = 200
+_AMOUNT = re.compile(
+    r"(<=?|>=?|less than|greater than|more than|over|under)? ?(\d+(?:[.,]\d+)?) ?([a-z%/ ]*)"
+)
+_FILLER = re.compile(
+    r"\b(her.?2|neu|erbb2|er|pg?r|o?estrogen|progesterone|receptors?|gene|nuclear|protein|ihc|f?ish|"
+    r"microsatellite|msi?|tmb|status|result|score|histologic(al)?|grade|by|for|of|is|in|evidence|"
+    r"cells|tumou?r|weak(ly)?|strong(ly)?)\b|[<>]?\d+(-\d+)? ?[%+]|[^a-z0-9]"
+)
+_SIGN = "(amplified|amplification|detected|present|staining|(over)?express(ed|ion)|seen|identified)"
+_NOT = "(no|not|non|none|negative)"
+_RESULTS = {
+    "equivocal": "equivocal|borderline|indeterminate",
+    "negative": "neg|absent|un(amplified|detected)|"
+    f"({_SIGN} )?{_NOT}( {_SIGN})+|({_SIGN} )?negative",
+    "positive": f"(low )?(pos|positive|{_SIGN})( {_SIGN})*",
+}
+_INSTABILITY = {
+    "high": "(instability )?(h|high|unstable)( detected| positive)?",
+    "low": "(instability )?(l|low)",
+    "stable": f"mss|s|stable|negative|{_NOT}( instability)?( detected)?|instability not detected",
+    "not high": f"{_NOT} (h|high)( detected)?|(h|high) (not detected|negative)",
+    "indeterminate": "indeterminate|equivocal|inconclusive",
+    "positive": "positive|detected",
+}
+_LEVELS = {
+    "high": "h|high|poorly differentiated|undifferentiated",
+    "intermediate": "intermediate|moderately differentiated",
+    "low": "l|low|well differentiated",
+}
+_OF_STATUS = {
+    pb.VARIANT_STATUS_PRESENT: "positive",
+    pb.VARIANT_STATUS_ABSENT: "negative",
+    pb.VARIANT_STATUS_INDETERMINATE: "equivocal",
+}
+_CODES = """
+    1222605001=0 1222723001=I 1222724007=IA 1222725008=IA1 1222726009=IA2 1222727000=IA3
+    1222728005=IB 1222729002=IB1 1222730007=IB2 1222731006=IC 1222765007=II 1222766008=IIA
+    1222769001=IIB 1222770000=IIC 1222801008=III 1222802001=IIIA 1222805004=IIIB 1222806003=IIIC
+    1222811001=IIID 1222837003=IV 1222838008=IVA 1222841004=IVB 1222842006=IVC 258219007=II
+    258224005=III 261615002=IIB 261638004=IIIA 1228929004=T2 1228938002=T3 1228957006=T1
+    1229852009=T2 1229859000=T3 1229864001=T4 58790005=T0 67673008=T2 1229967007=N0 1229973008=N1
+    1229947003=N0 1229951001=N1 1229957002=N2 1229962001=N3 53623008=N1 46059003=N2 1229901006=M0
+    1229916009=M1 30893008=M0 LA26203-2=high LA26202-4=low LA14122-8=stable 1155707008=high
+    1286893008=intermediate 1155708003=low
+"""
+_MEANINGS = dict(pair.lower().split("=") for pair in _CODES.split())
+_STAGE = r"(?:^|\bstage\W*)([0-4]|iv|i{1,3}) ?([a-d][1-3]?|is)?(?![\w/-]| ?(or|to|[/-]) )"
+_NUMERALS = ("0", "I", "II", "III", "IV")
+_MILLIMETERS = {"mm": 1, "millimet": 1, "cm": 10, "centimet": 10}
+_PER_MEGABASE = re.compile(r"^1?$|mb\b|megabase|/1000000|10\*6")
+_STAIN_SCORES: dict[float, str] = {0: "negative", 1: "negative", 2: "equivocal", 3: "positive"}
+_POSITIVE_PERCENT, _AMPLIFIED_RATIO = 1, 2
+
+
+def _texts(said: Said) -> list[str]:
+    """What the known codes mean, and then the words."""
+    coded = [
+        _MEANINGS.get(code.lower())
+        or _OF_STATUS.get(vocabulary.STATUS.of_code(code) or pb.VARIANT_STATUS_UNSPECIFIED)
+        for code in said.codes
+    ]
+    words = (text.lower().replace("≤", "<=").replace("≥", ">=").strip() for text in said.words)
+    return [*filter(None, coded), *(text for text in words if len(text) <= _LONGEST_TEXT)]
+
+
+def _found(pattern: str, said: Said) -> Iterator[re.Match[str]]:
+    return filter(None, (re.search(pattern, text) for text in _texts(said)))
+
+
+def _meaning(meanings: dict[str, str], said: Said) -> Value | None:
+    for text in _texts(said):
+        clause = " ".join(_FILLER.sub(" ", re.split("[(,;]", text)[0]).split())
+        for meaning, pattern in meanings.items():
+            if re.fullmatch(pattern, clause):
+                return Value(meaning)
+    return None
+
+
+def _amount(said: Said) -> Said:
+    """A string such as `less than 1.8` is a quantity too."""
+    for text in _texts(said) if math.isnan(said.number) else ():
+        if found := _AMOUNT.fullmatch(text):
+            sign, worded = found[1] or "", "<" if found[1] in ("less than", "under") else ">"
+            comparator = worded if sign[:1].isalpha() else sign
+            return Said(number=as_number(found[2]), comparator=comparator, unit=found[3])
+    return said
+
+
+def quantity(unit: str, said: Said, scale: float = 1) -> Value | None:
+    *_, number, comparator, _ = _amount(said)
+    if not 0 <= number < math.inf:
+        return None
+    number = round(number * scale, 2)
+    return Value(f"{comparator}{number:g} {unit}".strip(), None if comparator else number, unit)
+
+
+def _against(limit: float, said: Said) -> str | None:
+    *_, number, comparator, _ = said
+    if number >= limit and not comparator.startswith("<"):
+        return "positive"
+    below = number < limit or (number == limit and comparator == "<")
+    return "negative" if below and number >= 0 and not comparator.startswith(">") else None
+
+
+def receptor(said: Said) -> Value | None:
+    return percent_of_cells(said) if "%" in _amount(said).unit else _meaning(_RESULTS, said)
+
+
+def percent_of_cells(said: Said) -> Value | None:
+    span = next(_found(r"^(\d+) ?- ?\d+ ?%$", said), None)
+    amount = Said(number=float(span[1]), comparator=">=") if span else _amount(said)
+    result = _against(_POSITIVE_PERCENT, amount)
+    measured = result and Value(result, None if amount.comparator else amount.number, "% of cells")
+    return _meaning(_RESULTS, said) or measured or None
+
+
+def her2_stain(said: Said) -> Value | None:
+    score = next(_found(r"^(?:ihc|her2|score|[ :])*([0-3])\+?$", said), None)
+    scored = _STAIN_SCORES.get(int(score[1]) if score else said.number)
+    return _meaning(_RESULTS, said) or (Value(scored) if scored else None)
+
+
+def her2_ratio(said: Said) -> Value | None:
+    measured = _against(_AMPLIFIED_RATIO, _amount(said))
+    return _meaning(_RESULTS, said) or (Value(measured) if measured else None)
+
+
+def burden(said: Said) -> Value | None:
+    per_megabase = _PER_MEGABASE.search(_amount(said).unit.strip().lower())
+    return (per_megabase and quantity("per Mb", said)) or _meaning(_LEVELS, said)
+
+
+def stage(said: Said) -> Value | None:
+    for found in _found(_STAGE, said):
+        numeral = _NUMERALS[int(found[1])] if found[1].isdigit() else found[1].upper()
+        return Value(numeral + (found[2] or "").upper().replace("IS", "is"))
+    return None
+
+
+def category(letter: str, said: Said) -> Value | None:
+    # Only a T can be `a` or `is`, and `NA` is no N.
+    values = "x|[0-4](?:mi|[a-d]\\d?)?" + "|is|a" * (letter == "T")
+    found = _found(rf"(?<![a-z0-9])[yr]?[cp]?{letter.lower()} ?({values})(?![a-z0-9])", said)
+    return next((Value(letter + one[1].replace("x", "X")) for one in found), None)
+
+
+def numbered(pattern: str, said: Said) -> Value | None:
+    found = _found(pattern, said._replace(words=[*said.words, f"{said.number:g}"]))
+    return next((Value(one[1], int(one[1])) for one in found), None)
+
+
+def grade(said: Said) -> Value | None:
+    return numbered_grade(said) or _meaning(_LEVELS, said)
+
+
+def gleason(said: Said) -> Value | None:
+    found = _found(r"\b([1-5]) ?\+ ?([1-5])\b", said)
+    return next((Value(f"{one[1]}+{one[2]}", int(one[1]) + int(one[2])) for one in found), None)
+
+
+def size(said: Said) -> Value | None:
+    unit = _amount(said).unit.strip().lower()
+    scale = next((mm for start, mm in _MILLIMETERS.items() if unit.startswith(start)), None)
+    return quantity("mm", said, scale) if scale else None
+
+
+count: Reader = partial(quantity, "")
+instability: Reader = partial(_meaning, _INSTABILITY)
+numbered_grade: Reader = partial(numbered, r"(?:^|\bg|\bgrade )([1-4])(?![\d.+-])")
+grade_group: Reader = partial(numbered, r"group ([1-5])\b")
