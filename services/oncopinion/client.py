@@ -143,7 +143,9 @@ class Client:
             was_open, self._open = self._open, False
         if was_open:
             wait(self._under_way.copy())
-            asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop).result()
+            # A canceled task's thread may still be writing to the home folder.
+            for step in (self._stack.aclose(), self._loop.shutdown_default_executor()):
+                asyncio.run_coroutine_threadsafe(step, self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()

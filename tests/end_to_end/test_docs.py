@@ -59,3 +59,15 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 assert heading in [
                     re.sub(r"[^\w ]", "", t).lower().replace(" ", "-") for t in titles
                 ]
+
+
+def test_the_ultrasound_table_is_the_shipped_cards(shipped_ultrasound):
+    held_out = [
+        shipped_ultrasound.card.validation[f"{n}, held out"] for n in ("breast_usg", "busi")
+    ]
+    rows = [line.split(" | ") for line in PAGES["breast-ultrasound.md"].splitlines()]
+    stated = {row[0][2:]: row[2:] for row in rows if row[0][2:] in held_out[1]}
+
+    assert len(stated) >= 10
+    for measure, cells in stated.items():
+        assert [cell[:5] for cell in cells] == [f"{one[measure].value:.3f}" for one in held_out]

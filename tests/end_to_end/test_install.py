@@ -30,4 +30,8 @@ def test_an_installed_package_gives_the_checkouts_opinion_without_torch(source, 
     )
 
     assert json.loads(printed)["assessments"] == as_json(client.ask(EXAMPLE))["assessments"]
+    scan = EXAMPLE.with_name("synthetic-breast-ultrasound.dcm")
+    asking = [commands / "oncopinion", "ask", scan, "--dicom", "results"]
+    subprocess.run(asking, cwd=tmp_path, env=environment(tmp_path / "home"), check=True)
+    assert len(list((tmp_path / "results").iterdir())) == 3
     assert not list((tmp_path / "env").glob("lib/*/site-packages/torch"))

@@ -183,3 +183,16 @@ def test_any_element_of_the_wrong_shape_gives_a_case_or_a_typed_error(path, junk
     except errors.InputError:
         return
     assert len(case.variants) <= 8
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{"resourceType":"Basic"}\n' * 500_001 + b"not JSON", "500,000 resources"),
+        (b"gene,variant\n" + b"a,b,c\n" * 1_100_000, "1,048,576 rows"),
+    ],
+    ids=["FHIR", "table"],
+)
+def test_too_many_entries_are_refused_before_any_is_read(content, cause):
+    with pytest.raises(errors.TooLargeError, match=cause):
+        fhir.read_documents(content)

@@ -40,8 +40,7 @@ width = 64
 blocks = 3
 frozen_blocks = 0
 [training]
-runs = 2
-steps = 100
+steps = 150
 learning_rate = 1e-3
 head_learning_rate = 3e-3
 bfloat16 = false
@@ -140,7 +139,8 @@ def test_the_heat_map_and_the_measures_terms_are_captums_integrated_gradients(da
 SHIPPED_ABLATIONS = {
     name: changes
     for name, changes in read_recipe("breast-ultrasound-busi")["ablations"].items()
-    if changes.keys() & {"training", "network", "steps"} and name not in ("base", "no transfer")
+    if changes.keys() & {"training", "network", "steps"}
+    and name not in ("base", "no transfer", "no shape prior afterward")
 }
 
 
@@ -153,7 +153,12 @@ def test_every_block_that_a_recipe_switches_changes_what_is_computed(data):
         picture = working_picture(phantom(0, 160)[0], 1, 160)
         finding = look_at(picture, built.recipe.steps, reader.read).findings[0]
         sizes = sum(parameter.numel() for parameter in reader.parameters())
-        return loss.item(), sizes, finding.mask.sum(), len(finding.tensors["measured"])
+        return (
+            loss.item(),
+            sizes,
+            tuple(finding.tensors["presence"]),
+            len(finding.tensors["measured"]),
+        )
 
     base = read_recipe("breast-ultrasound-busi")["ablations"]["base"]
     found = {name: fingerprint(overridden(base, row)) for name, row in SHIPPED_ABLATIONS.items()}

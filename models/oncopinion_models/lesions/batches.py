@@ -34,8 +34,8 @@ class Batch(NamedTuple):
     descriptors: Tensor
 
 
-def batches(examples: list[Example], recipe: LesionRecipe, run: int = 0) -> Iterator[Batch]:
-    training, draw = recipe.training, np.random.default_rng([recipe.training.seed, run])
+def batches(examples: list[Example], recipe: LesionRecipe) -> Iterator[Batch]:
+    training, draw = recipe.training, np.random.default_rng(recipe.training.seed)
     ordered = _easy_first(examples, recipe.steps) if training.curriculum else examples
     close = round(_CLOSE_SHARE * training.batch_size) if recipe.steps.close_view else 0
     normal = [example for example in examples if not example.has_lesion]

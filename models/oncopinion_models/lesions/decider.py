@@ -29,7 +29,7 @@ class Decider(nn.Module):
         self.usual_evidence, self.zone_gains = fitted(2, len(ZONES)), fitted(2, len(ZONES))
         self.least, self.most = fitted(measures), fitted(measures)
         self.usual_measures, self.measure_gains = fitted(measures), fitted(measures)
-        self.presence_gains, self.presence_bias = fitted(4), fitted(1)
+        self.presence_gains, self.presence_bias = fitted(5), fitted(1)
         self.usual_log_odds = fitted(1)
         self.descriptor_gains, self.descriptor_biases = (fitted(sum(self.sizes)) for _ in range(2))
 

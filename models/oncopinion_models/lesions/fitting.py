@@ -1,15 +1,13 @@
 """Fits the reader."""
 
 import hashlib
-from collections.abc import Iterable
-from copy import deepcopy
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from oncopinion_models.lesions.batches import Batch, batches
+from oncopinion_models.lesions.batches import batches
 from oncopinion_models.lesions.cohort import Example
 from oncopinion_models.lesions.losses import total_loss
 from oncopinion_models.lesions.reader import Reader
@@ -31,12 +29,7 @@ def fitted_reader(
         log(f"using the reader in {kept}")
         reader.load_state_dict(load_file(kept))
         return reader.eval()
-    runs = [deepcopy(reader) for _ in range(recipe.training.runs)]
-    for number, run in enumerate(runs):
-        _fit(run.train(), recipe, batches(examples, recipe, number), on_loss, log)
-    # Runs from one start stay close enough to be averaged, which evens out their luck.
-    for name, tensor in reader.state_dict().items():
-        tensor.copy_(torch.stack([run.state_dict()[name] for run in runs]).double().mean(0))
+    _fit(reader.train(), recipe, examples, on_loss, log)
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
         save_file({name: t.contiguous() for name, t in reader.state_dict().items()}, kept)
@@ -44,7 +37,7 @@ def fitted_reader(
 
 
 def _fit(
-    reader: Reader, recipe: LesionRecipe, lessons: Iterable[Batch], on_loss: OnLoss, log: Log
+    reader: Reader, recipe: LesionRecipe, examples: list[Example], on_loss: OnLoss, log: Log
 ) -> None:
     training, blocks = recipe.training, list(reader.blocks)
     frozen = recipe.network.frozen_blocks
@@ -61,7 +54,7 @@ def _fit(
         optimizer, peaks, training.steps, pct_start=0.15, cycle_momentum=False
     )
     recent = 0.0
-    for step, batch in enumerate(lessons, start=1):
+    for step, batch in enumerate(batches(examples, recipe), start=1):
         with reader.quickly():
             outputs = reader(batch.views, batch.measured)
         loss = total_loss(outputs, batch, recipe)

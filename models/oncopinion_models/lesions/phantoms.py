@@ -17,9 +17,9 @@ def phantom(
 
     rows, columns = np.mgrid[:height, :width].astype(np.float32)
     depth = rows / height
-    layers = 0.3 * noise(3, 9) + 0.28 * noise(9, 40) + 0.2 * noise(28, 90)
+    layers = 0.34 * noise(3, 9) + 0.3 * noise(9, 28) + 0.22 * noise(32, 114)
     bent = cv2.remap(
-        layers, columns, rows + 0.02 * height * noise(5, 4), 1, None, cv2.BORDER_REFLECT
+        layers, columns, rows + 0.017 * height * noise(4, 3), 1, None, cv2.BORDER_REFLECT
     )
     echo = np.exp(bent) * np.interp(
         depth, [0, 0.05, 0.1, 0.35, 0.6, 1], [1.3, 1.2, 0.7, 1, 0.7, 0.25]
@@ -38,6 +38,6 @@ def phantom(
     )
     echo *= 1 - 0.78 * cv2.GaussianBlur(body, (0, 0), width / (110 if lobed else 400))
     echo *= np.exp((-2.5 if lobed else 2) * cv2.GaussianBlur(behind, (0, 0), width / 80))
-    speckle = np.hypot(noise(width / 5, height / 2), noise(width / 5, height / 2))
-    scan = 255 * np.tanh(0.42 * echo * (0.72 + 0.22 * cv2.GaussianBlur(speckle, (0, 0), 0.8)))
+    speckle = np.hypot(noise(width / 6, height / 3), noise(width / 6, height / 3))
+    scan = 255 * np.tanh(0.44 * echo * (0.72 + 0.24 * speckle))
     return scan.astype(np.uint8), inside.astype(np.uint8)

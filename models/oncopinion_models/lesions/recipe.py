@@ -47,7 +47,6 @@ class Network(Strict):
 
 class Training(Strict):
     seed: int
-    runs: int = Field(ge=1)  # Their weights are averaged.
     steps: int = Field(ge=10)
     batch_size: int = Field(ge=2)
     learning_rate: float

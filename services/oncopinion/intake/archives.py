@@ -19,6 +19,7 @@ GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 MAX_UNPACKED_BYTES = 256 << 20
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)
 _ENCRYPTED = 1
+_PIECE_BYTES = 1 << 18
 
 
 def check_unpacked_size(size: int, limit: int = MAX_UNPACKED_BYTES) -> None:
@@ -27,12 +28,14 @@ def check_unpacked_size(size: int, limit: int = MAX_UNPACKED_BYTES) -> None:
 
 
 def gunzip(content: bytes, name: str) -> bytes:
+    unpacked = io.BytesIO()
     try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_UNPACKED_BYTES + 1)
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            while piece := file.read(_PIECE_BYTES):
+                check_unpacked_size(unpacked.tell() + unpacked.write(piece))
     except (OSError, EOFError, zlib.error):
         raise MalformedDocumentError(f"{name} is a damaged gzip file") from None
-    check_unpacked_size(len(unpacked))
-    return unpacked
+    return unpacked.getvalue()
 
 
 class Archive:

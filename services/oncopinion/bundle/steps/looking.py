@@ -61,11 +61,12 @@ def look_at(picture: Picture, steps: Steps, read: Read) -> Look:
         # The whole view speaks for the first finding; at a new site it errs less than a close one.
         by_view = [0, *close.presence, 1] if findings else [*overview.presence, 0, 0]
         sureness = np.quantile(logits[rough > 0], 0.75)
+        *measured, echogenicity = measure(picture, mask, [*steps.measures, "echogenicity"])
         tensors = {
             "evidence": np.concatenate([overview.evidence, close.evidence]),
             "zones": np.stack([zones_of(view, cells) for view in views]),
-            "measured": measure(picture, mask, steps.measures),
-            "presence": np.array([*by_view, sureness], np.float32),
+            "measured": np.array(measured),
+            "presence": np.array([*by_view, sureness, echogenicity], np.float32),
         }
         findings.append(Finding(mask, window, tensors))
     return Look(float(overview.strangeness[0]), findings)

@@ -20,6 +20,7 @@ from oncopinion.platform.errors import MalformedDocumentError, TooLargeError
 from oncopinion.v1 import case_pb2 as pb
 
 MAX_RESOURCES = 500_000
+_ONE_RESOURCE = {"json": b'"resourceType"', "xml": b"<resource>"}
 GENETICS_EXTENSION = "observation-genetics"
 
 
@@ -59,6 +60,14 @@ class Record:
         self._resolved: dict[tuple[str, str, str], Resource | None] = {}
         self.deleted: set[str] = set()
         self._count = 0
+        # Counted first, since parsing millions would take seconds and gigabytes.
+        _check_count(
+            sum(
+                s.content.count(_ONE_RESOURCE[s.format])
+                for s in sources
+                if len(s.content) > MAX_RESOURCES * 10
+            )
+        )
         for source in sources:
             self._add(parse(source), source.name)
 
@@ -158,8 +167,7 @@ class Record:
                         f"{document} is not valid FHIR: its entries are not a list of objects"
                     ) from None
                 self.leave_out(resource)
-            if self._count + len(pending) > MAX_RESOURCES:
-                raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
+            _check_count(self._count + len(pending))
         self._count += len(pending)
         require_r4(added)
 
@@ -179,6 +187,11 @@ class Record:
             for extension in resource.body.get("extension") or ():
                 if extension.get("url", "").endswith(f"{GENETICS_EXTENSION}Gene"):
                     self._observations[GENETICS_EXTENSION].append(resource)
+
+
+def _check_count(resources: int) -> None:
+    if resources > MAX_RESOURCES:
+        raise TooLargeError(f"the documents hold over {MAX_RESOURCES:,} resources")
 
 
 def relative_url(url: str) -> str:

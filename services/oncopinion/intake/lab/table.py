@@ -21,7 +21,7 @@ from oncopinion.platform.errors import (
     TooLargeError,
 )
 
-MAX_ROWS = 1_000_000
+MAX_ROWS = 1 << 20  # A spreadsheet that is saved whole has this many, however few are filled.
 _MAX_SHEET_COLUMNS = 500
 _HEADER_WITHIN = 200
 _BLANK = {"", ".", "-", "na", "n/a", "nan", "null", "none", "unknown", "#n/a", "[not available]"}
@@ -79,10 +79,16 @@ def read_tables(source: Source, is_header: IsHeader) -> list[Table]:
     if source.format == "xlsx":
         tables = (_under_header(source, rows, is_header, name) for name, rows in _sheets(source))
         return [table for table in tables if table]
+    _check_rows(source, max(map(source.content.count, b"\n\r")) - _HEADER_WITHIN)
     for delimiter in "\t,;|":
         if table := _under_header(source, _delimited(source, delimiter), is_header, ""):
             return [table]
     return []
+
+
+def _check_rows(source: Source, count: int) -> None:
+    if count > MAX_ROWS:
+        raise TooLargeError(f"{source.name} has over {MAX_ROWS:,} rows")
 
 
 def _delimited(source: Source, delimiter: str) -> Iterator[Row]:
@@ -164,8 +170,7 @@ def _add_rows(table: Table, rows: Iterable[Row]) -> None:
         if any(cells) and cells != table.titles and not is_comment(cells[0]):
             table.rows.append((line, (cells + [""] * width)[:width]))
             short += [line] if 1 < len(cells) < width else []
-        if len(table.rows) > MAX_ROWS:
-            raise TooLargeError(f"{source.name} has over {MAX_ROWS:,} rows")
+        _check_rows(source, len(table.rows))
     unfinished = source.format == "text table" and not source.content.endswith((b"\n", b"\r"))
     if unfinished and len(table.rows) > 1 and short == [table.rows[-1][0]]:
         raise MalformedDocumentError(f"{source.name} ends in the middle of line {short[0]}")
