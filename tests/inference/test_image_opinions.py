@@ -149,6 +149,8 @@ def test_a_sides_latest_study_is_read_and_an_older_one_never_stands_in(assess):
     assert assess(older, left).prediction == assess(left).prediction
     assert assess(older, doppler(StudyDate="20240101", ImageLaterality="L")).HasField("abstention")
     assert len(assess(older, right).prediction.sides) == 2
+    older.StudyDate = "20231220"
+    assert assess(older, left).prediction.classes[0].label == "malignant"
 
 
 def as_video(dataset):
@@ -162,6 +164,9 @@ def as_video(dataset):
     [
         doppler(),
         as_video(ultrasound(LOBED)),
+        ultrasound(
+            LOBED, StudyInstanceUID="2.25.7", StudyDescription="biopsy of mass and lymph node"
+        ),
         ultrasound(LOBED, SeriesDescription="lymph node"),
         ultrasound(LOBED, SOPClassUID=uid.SecondaryCaptureImageStorage, Modality="OT"),
         ultrasound(LOBED, StudyInstanceUID="2.25.7", StudyDate="20200101"),

@@ -247,8 +247,25 @@ def test_other_ways_in_which_a_result_is_not_the_patients_finding(document):
     assert [note.source for note in case.notes] == ["Observation/a"]
 
 
-def test_a_corrected_result_does_not_replace_others_with_its_accession_number():
-    assert len(read(KRAS, variant("TP53", "R175H", status="corrected", **NUMBER)).variants) == 2
+@pytest.mark.parametrize("other", [("TP53", "R175H"), ("KRAS", "Q61H")])
+def test_a_corrected_result_does_not_replace_others_with_its_accession_number(other):
+    assert len(read(KRAS, variant(*other, status="corrected", **NUMBER)).variants) == 2
+
+
+def test_a_retracted_report_leaves_its_replacement_of_the_same_day():
+    issues = [
+        report(["a"], id=s, status=s, issued="2024-01-01", **NUMBER)
+        for s in ("entered-in-error", "final")
+    ]
+
+    assert changes(read(KRAS, *issues)) == ["KRAS G12D"]
+
+
+def test_a_focus_on_the_patient_under_another_name_is_no_other_person():
+    finding = KRAS | {"subject": fhir.to("urn:uuid:1"), "focus": [fhir.to("Patient/p1")]}
+    entries = [{"fullUrl": "urn:uuid:1", "resource": fhir.patient()}, {"resource": finding}]
+
+    assert changes(read_documents({"resourceType": "Bundle", "entry": entries})) == ["KRAS G12D"]
 
 
 def test_a_member_that_was_not_sent_leaves_no_gene_normal():

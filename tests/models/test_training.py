@@ -12,8 +12,9 @@ from oncopinion.bundle.files import Bundle
 from oncopinion.client import Client
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.tracking import mlflow_client
-from oncopinion_models.genomic.recipe import SHIPPED_RECIPES, load_recipe
+from oncopinion_models.genomic.recipe import load_recipe
 from oncopinion_models.genomic.study import load_study
+from oncopinion_models.recipe import SHIPPED_RECIPES
 from tests import fhir
 from tests.conftest import run_cli
 

@@ -90,13 +90,15 @@ def test_https_is_verified_and_the_credential_is_sent(serve, tmp_path):
         "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
     )
     subprocess.run([*making.split(), "-keyout", key, "-out", certificate], check=True)
-    secret.write_text("Bearer abc\n")
+    secret.write_text("Bearer a\nbc\n", "utf-8-sig")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     server = serve(archive(), tls)
 
     with pytest.raises(errors.RemoteError, match="not trusted"):
         fetch(server, authorization_file=secret)
+    with pytest.raises(errors.ConfigurationError, match="cannot read"):
+        fetch(server, ca_file=tmp_path / "missing")
     assert fetch(server, ca_file=certificate, authorization_file=secret).images
     assert [request.headers["Authorization"] for request in server.asked] == ["Bearer abc"] * 2
 
@@ -108,7 +110,13 @@ def test_settings_that_would_expose_patients_are_refused():
 
 
 @pytest.mark.parametrize(
-    "receipt", [{"00081198": {"Value": [{}]}, "00081199": {"Value": [{}]}}, {}, []]
+    "receipt",
+    [
+        {"00081198": {"Value": [{}]}, "00081199": {"Value": [{}]}},
+        {"00081199": {"Value": [{"00081155": {"Value": ["2.25.9"]}}]}},
+        {},
+        [],
+    ],
 )
 def test_a_store_that_is_not_confirmed_is_an_error(serve, receipt):
     server = serve(lambda request: (202, {}, json.dumps(receipt).encode()))

@@ -161,6 +161,7 @@ def test_a_token_endpoint_elsewhere_must_be_in_the_settings(fetch, url, elsewher
         ({"noNextLink": True}, errors.RemoteError, "fewer of Observation"),
         ({"samePage": True}, errors.RemoteError, "no end"),
         ({"outcome": {"severity": "warning", "code": "incomplete"}}, errors.RemoteError, "in part"),
+        ({"outcome": {"severity": "warning", "code": "forbidden"}}, errors.RemoteError, "in part"),
         ({"ignoreQuery": True}, errors.MultiplePatientsError, "more than one patient"),
         ({"smart": {"client_id": "stranger"}}, errors.RemoteError, "token endpoint answers 400"),
     ],

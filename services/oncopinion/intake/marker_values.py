@@ -40,18 +40,20 @@ _AMOUNT = re.compile(
 _FILLER = re.compile(
     r"\b(her.?2|neu|erbb2|er|pg?r|o?estrogen|progesterone|receptors?|gene|nuclear|protein|ihc|f?ish|"
     r"microsatellite|msi?|tmb|status|result|score|histologic(al)?|grade|by|for|of|is|in|evidence|"
-    r"cells|tumou?r|weak(ly)?|strong(ly)?)\b|[<>]?\d+(-\d+)? ?[%+]|[^a-z0-9]"
+    r"cells|tumou?r|(weak|moderate|strong)(ly)?)\b|[<>]?\d+(-\d+)? ?[%+]|[^a-z0-9]"
 )
-_SIGN = "(amplified|amplification|detected|present|staining|(over)?express(ed|ion)|seen|identified)"
+_NOUN = "(amplification|staining|(over)?expression)"
+_FOUND = "(amplified|detected|present|(over)?expressed|seen|identified)"
+_SIGN = f"({_NOUN}|{_FOUND})"
 _NOT = "(no|not|non|none|negative)"
 _RESULTS = {
     "equivocal": "equivocal|borderline|indeterminate",
     "negative": "neg|absent|un(amplified|detected)|"
     f"({_SIGN} )?{_NOT}( {_SIGN})+|({_SIGN} )?negative",
-    "positive": f"(low )?(pos|positive|{_SIGN})( {_SIGN})*",
+    "positive": f"(low )?({_NOUN} )?(pos|positive|{_FOUND})( {_SIGN})*",
 }
 _INSTABILITY = {
-    "high": "(instability )?(h|high|unstable)( detected| positive)?",
+    "high": "(instability )?(h|high|unstable)( instability)?( detected| positive)?",
     "low": "(instability )?(l|low)",
     "stable": f"mss|s|stable|negative|{_NOT}( instability)?( detected)?|instability not detected",
     "not high": f"{_NOT} (h|high)( detected)?|(h|high) (not detected|negative)",
@@ -63,6 +65,9 @@ _LEVELS = {
     "intermediate": "intermediate|moderately differentiated",
     "low": "l|low|well differentiated",
 }
+_CLAUSES = re.compile(r"[(;]|,(?!\d)| - ")
+_DENIAL = re.compile(rf"\b{_NOT}\b|absent|undetected")
+_PERCENT = r"(<=?|>=?)? ?(\d+(?:[.,]\d+)?)(?: ?- ?\d+)? ?%"
 _OF_STATUS = {
     pb.VARIANT_STATUS_PRESENT: "positive",
     pb.VARIANT_STATUS_ABSENT: "negative",
@@ -105,11 +110,22 @@ def _found(pattern: str, said: Said) -> Iterator[re.Match[str]]:
 
 def _meaning(meanings: dict[str, str], said: Said) -> Value | None:
     for text in _texts(said):
-        clause = " ".join(_FILLER.sub(" ", re.split("[(,;]", text)[0]).split())
+        first, *others = _CLAUSES.split(text)
+        clause = " ".join(_FILLER.sub(" ", first).split())
+        denied = any(_DENIAL.search(other) and "control" not in other for other in others)
         for meaning, pattern in meanings.items():
             if re.fullmatch(pattern, clause):
-                return Value(meaning)
+                return None if denied and meaning in ("positive", "high") else Value(meaning)
     return None
+
+
+def _agreed(said: Said, measured: Value | None) -> Value | None:
+    """A number alone decides only if no word might deny it, or make it another's number."""
+    if worded := _meaning(_RESULTS, said):
+        return (measured or worded) if not measured or measured.text == worded.text else None
+    clauses = (" ".join(_FILLER.sub(" ", text).split()) for text in _texts(said))
+    harmless = rf"(({_NOUN}|equivocal|low|\d|less than|greater than|over|under) ?)*"
+    return measured if all(re.fullmatch(harmless, clause) for clause in clauses) else None
 
 
 def _amount(said: Said) -> Said:
@@ -139,26 +155,31 @@ def _against(limit: float, said: Said) -> str | None:
 
 
 def receptor(said: Said) -> Value | None:
-    return percent_of_cells(said) if "%" in _amount(said).unit else _meaning(_RESULTS, said)
+    in_percent = "%" in said.unit or any(_found("%", said))
+    return percent_of_cells(said) if in_percent else _meaning(_RESULTS, said)
 
 
 def percent_of_cells(said: Said) -> Value | None:
-    span = next(_found(r"^(\d+) ?- ?\d+ ?%$", said), None)
-    amount = Said(number=float(span[1]), comparator=">=") if span else _amount(said)
-    result = _against(_POSITIVE_PERCENT, amount)
-    measured = result and Value(result, None if amount.comparator else amount.number, "% of cells")
-    return _meaning(_RESULTS, said) or measured or None
+    amount = _amount(said)
+    if found := math.isnan(amount.number) and next(_found(_PERCENT, said), None):
+        at_least = ">=" if "-" in found[0] else ""
+        amount = Said(number=as_number(found[2]), comparator=found[1] or at_least)
+    result, exact = (
+        _against(_POSITIVE_PERCENT, amount),
+        None if amount.comparator else amount.number,
+    )
+    return _agreed(said, Value(result, exact, "% of cells") if result else None)
 
 
 def her2_stain(said: Said) -> Value | None:
-    score = next(_found(r"^(?:ihc|her2|score|[ :])*([0-3])\+?$", said), None)
-    scored = _STAIN_SCORES.get(int(score[1]) if score else said.number)
-    return _meaning(_RESULTS, said) or (Value(scored) if scored else None)
+    score = next(_found(r"(?<![\d.-])([0-3])\+|^(?:ihc|her2|score|[ :])*([0-3])$", said), None)
+    scored = _STAIN_SCORES.get(int(score[1] or score[2]) if score else said.number)
+    return _agreed(said, Value(scored) if scored else None)
 
 
 def her2_ratio(said: Said) -> Value | None:
     measured = _against(_AMPLIFIED_RATIO, _amount(said))
-    return _meaning(_RESULTS, said) or (Value(measured) if measured else None)
+    return _agreed(said, Value(measured) if measured else None)
 
 
 def burden(said: Said) -> Value | None:

@@ -52,7 +52,6 @@ class Submissions:
 
     def _fetch(self, subject: Subject, documents: int) -> dict[str, bytes]:
         # Most requests fetch nothing, and these imports take a third of a second.
-        from oncopinion.intake.remote.dicomweb import fetch_studies
         from oncopinion.intake.remote.fhir import fetch_record
 
         fetched = {}
@@ -61,6 +60,8 @@ class Submissions:
                 raise ConfigurationError("no record can be fetched: the settings have no `fhir`")
             fetched[FETCHED_RECORD] = fetch_record(self._settings.fhir, subject.patient.strip())
         if subject.study_uids:
+            from oncopinion.intake.remote.dicomweb import fetch_studies
+
             objects = fetch_studies(self._archive(), subject.study_uids)
             fetched |= {f"fetched object {n}": one for n, one in enumerate(objects, start=1)}
         return fetched

@@ -1,5 +1,6 @@
 """Which of a case's images and frames a model reads, and why not the others."""
 
+from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from oncopinion.v1 import opinion_pb2 as pb
 MAX_FRAMES_READ = 512
 _LOOP_FRAMES, _LEAST_LOOP_FRAMES, _LOOPS_FRAMES = 32, 4, 256
 _LONGEST_SHAPE = 3.5
+_NEIGHBORS = {"BREAST": ("AXILLA", "CHEST", "LYMPHNODE", "THORAX")}
+_WORK_UP = timedelta(days=90)
 _MODES = {
     image_pb2.ULTRASOUND_MODE_COLOR: "it shows color: Doppler or elastography",
     image_pb2.ULTRASOUND_MODE_TRACE: "it shows a spectral, M-mode or 3D display",
@@ -39,24 +42,33 @@ def set_aside(case: case_pb2.Case, model: Applicability) -> dict[int, SetAside]:
     studies = {image.study_uid for image in wanted.values()}
     for position in aside.keys() - wanted.keys():
         image = case.images[position]
-        near = image.body_part == model.body_part or image.study_uid in studies
+        beside = image.modality == model.modality and image.body_part in _NEIGHBORS.get(
+            model.body_part, ()
+        )
+        near = beside or image.body_part == model.body_part or image.study_uid in studies
         aside[position] = aside[position]._replace(may_show_a_lesion=near)
     return aside | _earlier(wanted, {study.uid: study.date for study in case.studies})
 
 
 def _earlier(images: dict[int, image_pb2.Image], dates: dict[str, str]) -> dict[int, SetAside]:
     """A later study of the same side takes an earlier one's place, even if it cannot be read."""
-    latest: dict[tuple[int, bool], str] = {}
-    for image in images.values():
+    days = {
+        n: date.fromisoformat(stated_day)
+        for n, image in images.items()
+        if (stated_day := dates.get(image.study_uid))
+    }
+    latest: dict[tuple[int, bool], date] = {}
+    for position, day in days.items():
         # An image whose body part is only assumed displaces none that states it.
-        for stated in {False, bool(image.body_part)}:
-            key = image.laterality, stated
-            latest[key] = max(latest.get(key, ""), dates.get(image.study_uid, ""))
+        for stated in {False, bool(images[position].body_part)}:
+            key = images[position].laterality, stated
+            latest[key] = max(latest.get(key, day), day)
     message = "it is of an earlier study"
     return {
         position: SetAside(pb.ABSTENTION_REASON_NO_IMAGE, message, not image.laterality)
         for position, image in images.items()
-        if "" < dates.get(image.study_uid, "") < latest[image.laterality, bool(image.body_part)]
+        if position in days
+        and days[position] + _WORK_UP < latest[image.laterality, bool(image.body_part)]
     }
 
 

@@ -41,6 +41,8 @@ def body_part(found: DicomObject) -> str:
     tagged = re.sub("[^A-Z]", "", found.text("BodyPartExamined").upper())[:16]
     series, study = (_named_part(found.text(f"{of}Description")) for of in ("Series", "Study"))
     tagged = "BREAST" if re.search("BREAST|^MAM", tagged) else tagged
+    if tagged in ("CHEST", "THORAX") and "BREAST" in (series, study):
+        tagged = "BREAST"
     if series == "CHEST" and "BREAST" in (tagged, study):
         series = "BREAST"  # As in "near the chest wall".
     if tagged == "BREAST":

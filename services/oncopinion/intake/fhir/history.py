@@ -1,17 +1,18 @@
 """Resources that a later version, a correction or a replacement has superseded."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from oncopinion.intake.fhir.elements import (
-    SHAPE_ERRORS,
     as_list,
     codes,
     components,
     extensions,
     identifier_key,
+    value_terms,
 )
 from oncopinion.intake.fhir.genes import read_genes
 from oncopinion.intake.fhir.record import Record, Resource, server_of
@@ -19,13 +20,17 @@ from oncopinion.intake.fhir.record import Record, Resource, server_of
 _UNFINISHED, _RETRACTING = ("partial", "preliminary"), ("corrected", "entered-in-error")
 # `amended` and `appended` may only add to a report, so they replace none but an unfinished one.
 _FINISHED = ("final", "amended", "appended", "corrected")
+_CHANGES = "48005-3", "48004-6", "81290-9", "81252-9"
 
 
 def supersede(record: Record) -> None:
     superseded = {old for copies in record.copies() for old in _earlier_versions(record, copies)}
     if record.deleted:
         superseded |= {
-            r for own in record.by_type.values() for r in own if r.name in record.deleted
+            r
+            for own in record.by_type.values()
+            for r in own
+            if (server_of(r.url), r.name) in record.deleted
         }
     for kind in ("DiagnosticReport", "Observation"):
         current = [resource for resource in record.by_type[kind] if resource not in superseded]
@@ -81,20 +86,27 @@ def _by_identifier(record: Record, resources: list[Resource]) -> Iterator[list[R
     for resource in resources:
         if "identifier" in resource.body:
             with record.reading(resource, genomic=False):
-                test = frozenset(codes(resource.body.get("code")))
+                test = frozenset(codes(resource.body.get("code"))), _subject_matter(resource)
                 for identifier in as_list(resource.body["identifier"]):
                     if identifier.get("value"):
                         issues[identifier_key(identifier), test].append(resource)
-    for same in issues.values():
-        # Many laboratories give all of a report's results its accession number.
-        if same[0].type != "Observation" or (len(same) == 2 and _gene(same[0]) == _gene(same[1])):
-            yield same
+    return iter(issues.values())
 
 
-def _gene(observation: Resource) -> object:
-    with suppress(*SHAPE_ERRORS):
-        return [read_genes(one) for one in components(observation.body).get("48018-6", ())]
-    return None
+def _subject_matter(resource: Resource) -> object:
+    """Many laboratories give all of a report's results its accession number."""
+    if resource.type != "Observation":
+        return None
+    body, fields = resource.body, components(resource.body)
+    genes = [read_genes(one) for one in fields.get("48018-6", ())]
+    changes = [
+        term for code in _CHANGES for one in fields.get(code, ()) for term in value_terms(one)
+    ]
+    # A correction may put another residue at a codon, but another codon is another variant.
+    place = re.sub(r"(?<=\d)[A-Za-z*]+\)?$", "", changes[0]) if changes else ""
+    if fields and not place:
+        return resource
+    return repr((genes, place, body.get("bodySite"), body.get("specimen")))
 
 
 def _earlier_issues(issues: list[Resource]) -> Iterator[Resource]:
@@ -107,7 +119,7 @@ def _earlier_issues(issues: list[Resource]) -> Iterator[Resource]:
     for one in issues:
         moment = issued[one]
         if moment and latest:
-            replaced = moment < latest or (moment == latest and one.status not in _RETRACTING)
+            replaced = moment < latest or (moment == latest and corrected and one.status == "final")
         else:
             # With no dates, a final report may be what took a retracted one's place.
             replaced = one.status == "final" and corrected

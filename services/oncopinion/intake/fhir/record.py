@@ -1,5 +1,6 @@
 """The resources of a submission, with references between them resolved."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -58,7 +59,7 @@ class Record:
         self._by_url: defaultdict[str, list[Resource]] = defaultdict(list)
         self._by_identifier: dict[str, dict[str, Resource]] = {}
         self._resolved: dict[tuple[str, str, str], Resource | None] = {}
-        self.deleted: set[str] = set()
+        self.deleted: set[tuple[str, str]] = set()  # By server and name.
         self._count = 0
         # Counted first, since parsing millions would take seconds and gigabytes.
         _check_count(
@@ -202,7 +203,11 @@ def relative_url(url: str) -> str:
 def server_of(url: str) -> str:
     """Empty unless the address is absolute. The scheme does not tell two servers apart."""
     scheme, _, rest = url.partition("/_history/")[0].partition("://")
-    return rest.rsplit("/", 2)[0].lower() if scheme in ("http", "https") else ""
+    return (
+        re.sub(r":(443|80)\b", "", rest.rsplit("/", 2)[0].lower(), count=1)
+        if scheme in ("http", "https")
+        else ""
+    )
 
 
 def named_identifier(reference: Json) -> Json | None:
@@ -215,14 +220,14 @@ def named_identifier(reference: Json) -> Json | None:
     return identifier
 
 
-def _deletions(bundle: Json) -> Iterator[str]:
+def _deletions(bundle: Json) -> Iterator[tuple[str, str]]:
     """A history is newest first, so a resource that stands above its deletion was put back."""
     standing = set()
     for entry in bundle.get("entry") or () if bundle.get("type") == "history" else ():
         request = entry.get("request") or {}
         name = relative_url(request.get("url") or entry.get("fullUrl") or "")
         if request.get("method") == "DELETE" and name not in standing:
-            yield name
+            yield from {(server, name) for server in ("", server_of(entry.get("fullUrl") or ""))}
         standing.add(name)
 
 

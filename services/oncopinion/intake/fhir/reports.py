@@ -30,11 +30,17 @@ def own_date(resource: Resource) -> str:
     return str(date or body.get("issued") or "")[:10]
 
 
-def _is_about_another(result: Resource) -> bool:
+def _is_about_another(record: Record, result: Resource) -> bool:
     with suppress(*SHAPE_ERRORS):
         own = relative_url((result.body.get("subject") or {}).get("reference", ""))
-        about = [relative_url(one.get("reference", "")) for one in as_list(result.body["focus"])]
-        return any(name.startswith(_OTHER_PEOPLE) and name != own for name in about)
+        for focus in as_list(result.body["focus"]):
+            # Every Patient that was sent is checked to be this one.
+            name = relative_url(focus.get("reference", ""))
+            is_other = name.startswith(_OTHER_PEOPLE) and name != own
+            if record.resolve(result, focus, "RelatedPerson") or (
+                is_other and not record.resolve(result, focus, "Patient")
+            ):
+                return True
     return False
 
 
@@ -94,7 +100,7 @@ class Reports:
                 pb.NOTE_KIND_LEFT_OUT, result, f"its panel's status is {panel.status}"
             )
             return False
-        if "focus" in result.body and _is_about_another(result):
+        if "focus" in result.body and _is_about_another(self._record, result):
             self._record.note(pb.NOTE_KIND_LEFT_OUT, result, "its focus is another person")
             return False
         for resource in (result, report):

@@ -9,6 +9,7 @@ import requests
 from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from oncopinion.intake.dicom.objects import read_object
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS
 from oncopinion.intake.formats import Source
 from oncopinion.intake.remote.http import Server
@@ -23,6 +24,7 @@ _MULTIPART = 'multipart/related; type="application/dicom"'
 # As stored: an archive that is left to choose may transcode, or fail to.
 _OBJECTS = {"Accept": f"{_MULTIPART}; transfer-syntax=*"}
 _STUDY_UID, _INSTANCES, _FAILED, _STORED = "0020000D", "00201208", "00081198", "00081199"
+_STORED_UID = "00081155"
 
 
 def fetch_studies(settings: ServerSettings, uids: Sequence[str]) -> list[bytes]:
@@ -38,6 +40,10 @@ def fetch_studies(settings: ServerSettings, uids: Sequence[str]) -> list[bytes]:
 
 
 def store_objects(settings: ServerSettings, objects: Sequence[bytes]) -> None:
+    sent = {
+        read_object(Source("a result", "dicom", one)).identifier("SOPInstanceUID")
+        for one in objects
+    }
     boundary = uuid.uuid4().hex
     opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
     body = b"".join(opening + one + b"\r\n" for one in objects) + f"--{boundary}--\r\n".encode()
@@ -50,7 +56,7 @@ def store_objects(settings: ServerSettings, objects: Sequence[bytes]) -> None:
         receipt = server.json(response)
     try:
         failed, stored = (receipt.get(tag, {}).get("Value", ()) for tag in (_FAILED, _STORED))
-        complete = not failed and len(stored) == len(objects)
+        complete = not failed and sent <= {one[_STORED_UID]["Value"][0] for one in stored}
     except SHAPE_ERRORS:
         complete = False
     if not complete:
@@ -73,8 +79,6 @@ def _count_of_objects(server: Server, uid: str) -> int:
 
 
 def _study(server: Server, uid: str, count: int) -> list[bytes]:
-    from oncopinion.intake.dicom.objects import read_object
-
     objects = _parts(server, server.send(f"{server.base}/studies/{uid}", _OBJECTS))
     instances = set()
     for content in objects:

@@ -16,6 +16,7 @@ from oncopinion.platform.settings import FhirSettings
 _HEADERS = {"Accept": "application/fhir+json", "Prefer": "handling=strict"}
 # FHIR allows 64 characters, and some servers use more.
 _ID = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,256}")
+_WITHHELD = ("incomplete", "too-costly", "suppressed", "timeout", "forbidden", "transient")
 _PAGE_SIZE, _MAX_PAGES = "500", 5000
 
 
@@ -28,17 +29,24 @@ def fetch_record(settings: FhirSettings, patient: str) -> bytes:
             server.authorize = partial(authorization, settings, settings.smart)
         try:
             person = _by_identifier(server, patient) if "|" in patient else _by_id(server, patient)
-            found = {("Patient", person["id"]): person}
+            found: dict[tuple[str, str], Json] = {}
             for search in settings.searches:
                 kind, _, query = search.partition("?")
-                wanted = [("patient", f"Patient/{person['id']}"), *parse_qsl(query)]
-                found |= {(r["resourceType"], r["id"]): r for r in _search(server, kind, wanted)}
+                found |= _search(
+                    server, kind, [("patient", f"Patient/{person['id']}"), *parse_qsl(query)]
+                )
+            # Behind a gateway, the server knows itself by another address than the settings do.
+            own = (str(entry.get("fullUrl", "")).rsplit("/", 2)[0] for entry in found.values())
+            base = next((one for one in own if one.startswith("http")), server.base)
+            found["Patient", person["id"]] = {
+                "fullUrl": f"{base}/Patient/{person['id']}",
+                "resource": person,
+            }
         except SHAPE_ERRORS:
             raise RemoteError("the FHIR server's answer is not valid FHIR R4") from None
-    entries = [
-        {"fullUrl": f"{server.base}/{'/'.join(key)}", "resource": r} for key, r in found.items()
-    ]
-    return orjson.dumps({"resourceType": "Bundle", "type": "collection", "entry": entries})
+    return orjson.dumps(
+        {"resourceType": "Bundle", "type": "collection", "entry": [*found.values()]}
+    )
 
 
 def _by_id(server: Server, patient: str) -> Json:
@@ -59,7 +67,7 @@ def _by_identifier(server: Server, patient: str) -> Json:
     if not value:
         raise InputError("the patient's identifier has no value after the bar")
     token = "|".join(re.sub(r"([\\|,$])", r"\\\1", part) for part in (system, value))
-    found = _search(server, "Patient", [("identifier", token)])
+    found = [e["resource"] for e in _search(server, "Patient", [("identifier", token)]).values()]
     if any(patient not in map(identifier_key, as_list(one.get("identifier"))) for one in found):
         raise RemoteError("the FHIR server returned another patient than was asked for")
     if not found:
@@ -77,34 +85,36 @@ def _unless_merged(person: Json) -> Json:
     return person
 
 
-def _search(server: Server, kind: str, query: list[tuple[str, str]]) -> list[Json]:
-    first = requests.Request(
-        "GET", f"{server.base}/{kind}", params=[*query, ("_count", _PAGE_SIZE)]
-    )
-    url, visited = str(first.prepare().url), set[str]()
+def _search(server: Server, kind: str, query: list[tuple[str, str]]) -> dict[tuple[str, str], Json]:
+    """The entries, by type and id."""
+    size = [] if "_count" in dict(query) else [("_count", _PAGE_SIZE)]
+    url = str(requests.Request("GET", f"{server.base}/{kind}", params=query + size).prepare().url)
     found: dict[tuple[str, str], Json] = {}
-    totals = [0]
+    totals, visited = [0], set[str]()
     while url:
         if url in visited or len(visited) >= _MAX_PAGES:
             raise RemoteError(f"the FHIR server's pages of {kind} have no end")
         visited.add(url)
         page = server.json(server.send(url, _HEADERS))
-        resources = [entry["resource"] for entry in page.get("entry", ())]
-        if page["resourceType"] != "Bundle" or any(map(_reports_a_failure, resources)):
-            raise RemoteError(f"the FHIR server's search for {kind} failed in part")
-        kept = [r for r in resources if r["resourceType"] != "OperationOutcome"]
-        found |= {(resource["resourceType"], resource["id"]): resource for resource in kept}
+        entries = page.get("entry", ())
+        resources = [page, *(entry["resource"] for entry in entries)]
+        if page["resourceType"] != "Bundle" or any(map(_is_incomplete, resources)):
+            raise RemoteError(f"the FHIR server's search for {kind} failed or was cut in part")
+        for entry in entries:
+            if (resource := entry["resource"])["resourceType"] != "OperationOutcome":
+                found[resource["resourceType"], resource["id"]] = entry
         totals.append(int(page.get("total", 0)))
         following = [link["url"] for link in page.get("link", ()) if link["relation"] == "next"]
         url = urljoin(url, following[0]) if following else ""
     if sum(key[0] == kind for key in found) < max(totals):
         raise RemoteError(f"the FHIR server sent fewer of {kind} than it says that it has")
-    return list(found.values())
+    return found
 
 
-def _reports_a_failure(resource: Json) -> bool:
-    return resource["resourceType"] == "OperationOutcome" and any(
-        issue.get("severity") in ("error", "fatal")
-        or issue.get("code") in ("incomplete", "too-costly", "suppressed", "timeout")
+def _is_incomplete(resource: Json) -> bool:
+    meta = resource.get("meta", {})
+    labels = {label.get("code") for label in (*meta.get("tag", ()), *meta.get("security", ()))}
+    return not labels.isdisjoint(("SUBSETTED", "REDACTED")) or any(
+        issue.get("severity") in ("error", "fatal") or issue.get("code") in _WITHHELD
         for issue in resource.get("issue", ())
     )

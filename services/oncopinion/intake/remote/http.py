@@ -2,6 +2,7 @@
 
 import logging
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -11,7 +12,7 @@ from urllib.parse import urljoin
 
 import orjson
 import requests
-from urllib3.exceptions import InvalidHeader
+from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Retry, parse_url
 
 from oncopinion.intake.archives import MAX_UNPACKED_BYTES
@@ -43,13 +44,15 @@ class Server:
         self.name, self.base = name, (url or str(settings.url)).rstrip("/")
         self.authorize: Authorize | None = None
         if path := settings.authorization_file if url is None else None:
-            self.authorize = lambda renew: read_secret(path).decode().strip()
+            self.authorize = lambda renew: _header_in(path)
         self._received = 0
         left = calls.time_left()
         self._end = time.monotonic() + (_SECONDS_WITHOUT_A_CALLER if left is None else left)
         self._session = requests.Session()
         self._session.trust_env = False  # No proxy and no `.netrc` sees these calls.
-        self._session.verify = str(settings.ca_file) if settings.ca_file else True
+        if settings.ca_file:
+            read_secret(settings.ca_file)
+            self._session.verify = str(settings.ca_file.expanduser())
 
     def __enter__(self) -> Self:
         return self
@@ -100,7 +103,7 @@ class Server:
     def chunks(self, response: requests.Response, limit: int) -> Iterator[bytes]:
         """`limit` holds for all that this server has sent."""
         with self._reading(response):
-            for chunk in response.iter_content(_CHUNK_BYTES):
+            while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=True):
                 self._time_left()
                 self._received += len(chunk)
                 if self._received > limit:
@@ -109,7 +112,9 @@ class Server:
 
     def json(self, response: requests.Response) -> Any:
         try:
-            return orjson.loads(b"".join(self.chunks(response, MAX_UNPACKED_BYTES)))
+            return orjson.loads(
+                b"".join(self.chunks(response, MAX_UNPACKED_BYTES)).removeprefix(BOM_UTF8)
+            )
         except orjson.JSONDecodeError:
             raise RemoteError(f"{self.name} did not answer in JSON") from None
 
@@ -121,7 +126,7 @@ class Server:
                 raise RemoteError(f"{self.name} answers {response.status_code}")
             try:
                 yield
-            except requests.RequestException:
+            except HTTPError:
                 raise UnavailableError(f"{self.name} broke off its answer") from None
 
     def _followed(
@@ -161,6 +166,13 @@ def read_secret(path: Path) -> bytes:
         return path.expanduser().read_bytes()
     except OSError as error:
         raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _header_in(path: Path) -> str:
+    value = "".join(read_secret(path).decode("utf-8-sig", "replace").strip().splitlines())
+    if not (value.isascii() and value.isprintable()):
+        raise ConfigurationError(f"{path} is not a header's value in UTF-8")
+    return value
 
 
 def _origin(url: str) -> tuple[object, ...]:
