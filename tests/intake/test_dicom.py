@@ -186,6 +186,16 @@ def test_a_codec_that_aborts_does_not_take_intake_with_it():
     assert read(whole)[0].images[0].shape == [1, 100, 100]
 
 
+def test_a_codec_that_outlasts_its_time_is_replaced(monkeypatch):
+    whole = (PYDICOM_FILES / "SC_rgb_jpeg_gdcm.dcm").read_bytes()
+
+    with monkeypatch.context() as patch:
+        patch.setattr("oncopinion.intake.dicom.decoding._DECODING_SECONDS", 0)
+        with pytest.raises(errors.MalformedDocumentError):
+            read(whole)
+    assert read(whole)[0].images[0].shape == [1, 100, 100]
+
+
 def test_sizes_past_the_limits_are_refused_before_anything_is_decoded():
     deflated = ct_slice(1, (0, 0, 0), PixelData=bytes(257 << 20))
     deflated.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
