@@ -186,8 +186,11 @@ def test_a_codec_that_aborts_does_not_take_intake_with_it():
     assert read(whole)[0].images[0].shape == [1, 100, 100]
 
 
-def test_a_codec_that_outlasts_its_time_is_replaced(monkeypatch):
-    whole = (PYDICOM_FILES / "SC_rgb_jpeg_gdcm.dcm").read_bytes()
+@pytest.mark.parametrize(
+    "name", ["SC_rgb_jpeg_gdcm", "SC_rgb_jpeg_dcmtk"], ids=["lossless", "baseline"]
+)
+def test_a_codec_that_outlasts_its_time_is_replaced(monkeypatch, name):
+    whole = (PYDICOM_FILES / f"{name}.dcm").read_bytes()
 
     with monkeypatch.context() as patch:
         patch.setattr("oncopinion.intake.dicom.decoding._DECODING_SECONDS", 0)

@@ -124,6 +124,17 @@ def test_only_the_latest_version_of_a_result_counts(metas, order):
     assert "superseded" in messages(case)
 
 
+def test_two_documents_that_use_one_id_for_different_genes_are_not_versions():
+    first, second = (
+        bundle(variant(gene, change, id="1", meta={"versionId": version}))
+        for gene, change, version in (("KRAS", "G12D", "1"), ("TP53", "R175H", "2"))
+    )
+    corrected = bundle(variant("KRAS", "G12V", id="1", meta={"versionId": "2"}))
+
+    assert changes(read_documents(first, second)) == ["KRAS G12D", "TP53 R175H"]
+    assert changes(read_documents(first, corrected)) == ["KRAS G12V"]
+
+
 def test_two_servers_results_with_one_id_both_count():
     first = variant("KRAS", "G12D", id="1", meta={"versionId": "1", "source": "urn:a"})
     second = variant("TP53", "R175H", id="1", meta={"versionId": "2", "source": "urn:b"})

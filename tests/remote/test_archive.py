@@ -1,5 +1,6 @@
 """DICOMweb: a real Orthanc, and a stand-in archive for the faults that Orthanc does not have."""
 
+import gzip
 import json
 import ssl
 import subprocess
@@ -73,6 +74,14 @@ def test_the_study_and_its_patient_are_those_asked_for(serve):
         with pytest.raises(errors.InputError):
             fetch(server, study)
     assert server.asked == []
+
+
+def test_a_compressed_answer_is_read_whole(serve):
+    def compressed(request):
+        status, headers, body = archive()(request)
+        return status, headers | {"Content-Encoding": "gzip"}, gzip.compress(body)
+
+    assert fetch(serve(compressed)) == fetch(serve(archive()))
 
 
 def test_neither_a_redirect_nor_a_proxy_variable_leads_elsewhere(serve, elsewhere, monkeypatch):

@@ -34,9 +34,8 @@ class Value(NamedTuple):
 Reader = Callable[[Said], Value | None]
 
 _LONGEST_TEXT = 200
-_AMOUNT = re.compile(
-    r"(<=?|>=?|less than|greater than|more than|over|under)? ?(\d+(?:[.,]\d+)?) ?([a-z%/ ]*)"
-)
+_SIGNS = {"<=": "≤", ">=": "≥", "<": "less than|under", ">": "greater than|more than|over"}
+_AMOUNT = re.compile(r"([<>]=?)? ?(\d+(?:[.,]\d+)?) ?([a-z%/ ]*)")
 _FILLER = re.compile(
     r"\b(her.?2|neu|erbb2|er|pg?r|o?estrogen|progesterone|receptors?|gene|nuclear|protein|ihc|f?ish|"
     r"microsatellite|msi?|tmb|status|result|score|histologic(al)?|grade|by|for|of|is|in|evidence|"
@@ -89,6 +88,7 @@ _STAGE = r"(?:^|\bstage\W*)([0-4]|iv|i{1,3}) ?([a-d][1-3]?|is)?(?![\w/-]| ?(or|t
 _NUMERALS = ("0", "I", "II", "III", "IV")
 _MILLIMETERS = {"mm": 1, "millimet": 1, "cm": 10, "centimet": 10}
 _PER_MEGABASE = re.compile(r"^1?$|mb\b|megabase|/1000000|10\*6")
+_STAIN_SCORE = re.compile(r"(?<![\d.<>-])([0-3])\+|^(?:ihc|her2|score|[ :])*([0-3])$")
 _STAIN_SCORES: dict[float, str] = {0: "negative", 1: "negative", 2: "equivocal", 3: "positive"}
 _POSITIVE_PERCENT, _AMPLIFIED_RATIO = 1, 2
 
@@ -100,8 +100,10 @@ def _texts(said: Said) -> list[str]:
         or _OF_STATUS.get(vocabulary.STATUS.of_code(code) or pb.VARIANT_STATUS_UNSPECIFIED)
         for code in said.codes
     ]
-    words = (text.lower().replace("≤", "<=").replace("≥", ">=").strip() for text in said.words)
-    return [*filter(None, coded), *(text for text in words if len(text) <= _LONGEST_TEXT)]
+    words = [text.lower().strip() for text in said.words if len(text) <= _LONGEST_TEXT]
+    for sign, pattern in _SIGNS.items():
+        words = [re.sub(rf"(?:{pattern}) ?(?=\d)", sign, text) for text in words]
+    return [*filter(None, coded), *words]
 
 
 def _found(pattern: str, said: Said) -> Iterator[re.Match[str]]:
@@ -124,7 +126,7 @@ def _agreed(said: Said, measured: Value | None) -> Value | None:
     if worded := _meaning(_RESULTS, said):
         return (measured or worded) if not measured or measured.text == worded.text else None
     clauses = (" ".join(_FILLER.sub(" ", text).split()) for text in _texts(said))
-    harmless = rf"(({_NOUN}|equivocal|low|\d|less than|greater than|over|under) ?)*"
+    harmless = rf"(({_NOUN}|equivocal|low|\d) ?)*"
     return measured if all(re.fullmatch(harmless, clause) for clause in clauses) else None
 
 
@@ -132,9 +134,7 @@ def _amount(said: Said) -> Said:
     """A string such as `less than 1.8` is a quantity too."""
     for text in _texts(said) if math.isnan(said.number) else ():
         if found := _AMOUNT.fullmatch(text):
-            sign, worded = found[1] or "", "<" if found[1] in ("less than", "under") else ">"
-            comparator = worded if sign[:1].isalpha() else sign
-            return Said(number=as_number(found[2]), comparator=comparator, unit=found[3])
+            return Said(number=as_number(found[2]), comparator=found[1] or "", unit=found[3])
     return said
 
 
@@ -172,8 +172,8 @@ def percent_of_cells(said: Said) -> Value | None:
 
 
 def her2_stain(said: Said) -> Value | None:
-    score = next(_found(r"(?<![\d.-])([0-3])\+|^(?:ihc|her2|score|[ :])*([0-3])$", said), None)
-    scored = _STAIN_SCORES.get(int(score[1] or score[2]) if score else said.number)
+    scores = {int("".join(found)) for text in _texts(said) for found in _STAIN_SCORE.findall(text)}
+    scored = _STAIN_SCORES.get(scores.pop() if len(scores) == 1 else said.number)
     return _agreed(said, Value(scored) if scored else None)
 
 

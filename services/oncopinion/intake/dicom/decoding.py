@@ -70,7 +70,7 @@ def decode(found: DicomObject) -> NDArray[Any]:
     """[frames, rows, columns], with a last axis of 3 for color, which is always RGB."""
     syntax = found.dataset.file_meta.TransferSyntaxUID
     try:
-        if syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_LOSSY):
+        if syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
             return _frames(found)
         return _in_worker(found.source)
     except Exception:  # Each codec fails in its own way.

@@ -68,9 +68,22 @@ def _earlier_versions(record: Record, copies: list[Resource]) -> Iterator[Resour
                 numbered[source].append((float(number), copy))
             elif updated := _instant(meta.get("lastUpdated")):
                 dated[source].append((updated.timestamp(), copy))
-    for versions in (*numbered.values(), *dated.values()):
-        latest = max(rank for rank, _ in versions)
-        yield from (copy for rank, copy in versions if rank < latest)
+    for source, versions in (*numbered.items(), *dated.items()):
+        latest, newest = max(versions, key=lambda version: version[0])
+        for rank, copy in versions:
+            with record.reading(copy):
+                # With no source named, another document may just have numbered its results alike.
+                unrelated = (
+                    not any(source)
+                    and copy.document != newest.document
+                    and _genes(newest) not in ([], _genes(copy))
+                )
+                if rank < latest and not unrelated:
+                    yield copy
+
+
+def _genes(resource: Resource) -> list[object]:
+    return [read_genes(one) for one in components(resource.body).get("48018-6", ())]
 
 
 def _replaced_by(record: Record, resource: Resource) -> Iterator[Resource]:
@@ -98,7 +111,6 @@ def _subject_matter(resource: Resource) -> object:
     if resource.type != "Observation":
         return None
     body, fields = resource.body, components(resource.body)
-    genes = [read_genes(one) for one in fields.get("48018-6", ())]
     changes = [
         term for code in _CHANGES for one in fields.get(code, ()) for term in value_terms(one)
     ]
@@ -106,7 +118,7 @@ def _subject_matter(resource: Resource) -> object:
     place = re.sub(r"(?<=\d)[A-Za-z*]+\)?$", "", changes[0]) if changes else ""
     if fields and not place:
         return resource
-    return repr((genes, place, body.get("bodySite"), body.get("specimen")))
+    return repr((_genes(resource), place, body.get("bodySite"), body.get("specimen")))
 
 
 def _earlier_issues(issues: list[Resource]) -> Iterator[Resource]:
