@@ -31,7 +31,7 @@ protos: .venv/development
 
 lock: .venv/development
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra train --extra dev pyproject.toml --output-file requirements.lock
+		--extra production --extra train --extra dev pyproject.toml --output-file requirements.lock
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -41,5 +41,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/development: pyproject.toml requirements.lock | $(BIN)/pip
-	$(PIP_INSTALL) --editable '.[train,dev]'
+	$(PIP_INSTALL) --editable '.[production,train,dev]'
 	@touch $@ .venv/serving

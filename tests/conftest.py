@@ -1,8 +1,10 @@
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,7 +26,12 @@ hypothesis_settings.load_profile("seeded")
 
 
 def environment(home, **settings):
-    named = {f"ONCOPINION_{name.upper()}": str(value) for name, value in settings.items()}
+    named = {
+        f"ONCOPINION_{name.upper()}": json.dumps(value)
+        if isinstance(value, dict | list)
+        else str(value)
+        for name, value in settings.items()
+    }
     return os.environ | {"ONCOPINION_HOME": str(home), "COLUMNS": "100"} | named
 
 
@@ -50,8 +57,14 @@ class RunningService:
             self.log += line
             if found := re.search(r"listening on (\S+);", line):
                 self.address = found[1]
+                self._reader = threading.Thread(target=self._read_log, daemon=True)
+                self._reader.start()
                 return
         raise RuntimeError(self.log)
+
+    def _read_log(self):
+        for line in self.process.stderr:
+            self.log += line
 
     def client(self, **options):
         return Client(self.address, settings=Settings(home=self.home), **options)
@@ -60,7 +73,8 @@ class RunningService:
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGCONT)
             self.process.terminate()
-            self.log += self.process.communicate(timeout=30)[1]
+            self.process.wait(30)
+            self._reader.join(5)
         return self.process.returncode
 
     def __enter__(self):
@@ -71,11 +85,12 @@ class RunningService:
 
 
 @contextmanager
-def five_services(home):
+def five_services(home, own=lambda name: {}, **settings):
+    """`own` gives the settings that differ by service."""
     running, addresses = {}, {}
     try:
         for name in ("registry", "intake", "explanation", "inference", "gateway"):
-            running[name] = RunningService(home, name, **addresses)
+            running[name] = RunningService(home, name, **settings | addresses | own(name))
             addresses[f"{name}_address"] = running[name].address
         yield running
     finally:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from oncopinion.platform.errors import ConfigurationError
-from oncopinion.platform.settings import Strict, describe_invalid
+from oncopinion.platform.sections import Strict, describe_invalid
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
 

@@ -1,6 +1,5 @@
 """What training any kind of model involves: an MLflow run, and services to validate on."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Protocol
 
 from oncopinion.bundle.card import Card, Figures
 from oncopinion.bundle.files import CARD, Bundle
+from oncopinion.bundle.tracking import log_bundle
 from oncopinion.client import Client
-from oncopinion.platform.settings import Settings, Strict, load_settings
+from oncopinion.platform.sections import Strict
+from oncopinion.platform.settings import Settings, load_settings
 from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
 
 Log = Callable[[str], None]
@@ -48,14 +49,7 @@ def train_bundle(project: Project, out: Path, settings: Settings, log: Log) -> B
             raise
         for step, loss in enumerate(losses):
             client.log_metric(run, "loss", loss, step=step)
-        for patients, figures in bundle.card.validation.items():
-            for name, figure in figures.items():
-                key = re.sub(r"[^\w ./-]", "", f"{patients}/{name}")
-                client.log_metric(run, key, figure.value)
-        for name in bundle.files:
-            client.log_artifact(run, str(out / name), "bundle")
-        client.set_tag(run, "digest", bundle.digest)
-        client.set_terminated(run)
+        log_bundle(client, run, bundle)
     return bundle
 
 
@@ -65,9 +59,7 @@ def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
     settings = load_settings()
     with TemporaryDirectory() as home:
         bundles = [bundle] if bundle else settings.bundles
-        scratch = settings.model_copy(
-            update={"home": Path(home), "mlflow_uri": None, "bundles": bundles}
-        )
+        scratch = settings.apart(Path(home)).model_copy(update={"bundles": bundles})
         with Client(in_process=True, settings=scratch) as client:
             yield client
 

@@ -8,3 +8,5 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
 )
+# Without keys, the S3 client would ask the cloud's metadata address for some.
+os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")

@@ -3,72 +3,82 @@
 import asyncio
 import importlib
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any, Literal
 
-from google.protobuf.descriptor import ServiceDescriptor
-
-from oncopinion.platform.auth import server_token
-from oncopinion.platform.rpc import open_channel, remote_service
+from oncopinion.gateway.entrance import Authenticate, UserEntrance, authenticator
+from oncopinion.platform.apis import APIS, SERVICES
+from oncopinion.platform.peers import PeerEntrance, credentials_of
+from oncopinion.platform.rpc import Entrance, remote_service
 from oncopinion.platform.server import Server
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.transport import service_channel
 
-SERVICES = ("gateway", "intake", "inference", "explanation", "registry")
+Purpose = Literal["serve", "ask", "govern", "audit"]
+"""The last two need the registry alone, and an audit finds it as it was left."""
 
-
-def descriptor_of(name: str) -> ServiceDescriptor:
-    protos = importlib.import_module(f"oncopinion.v1.{name}_pb2")
-    descriptor: ServiceDescriptor = protos.DESCRIPTOR.services_by_name[f"{name.title()}Service"]
-    return descriptor
+_NEEDS = {"gateway": SERVICES[1:], "inference": ("registry",)}
 
 
 class Host:
     """Makes each service once. Imports wait until then, so a process loads only what it runs."""
 
-    def __init__(self, settings: Settings, local: tuple[str, ...], stack: AsyncExitStack) -> None:
-        self._settings = settings
-        self._local = local
-        self._stack = stack
+    def __init__(
+        self, settings: Settings, stack: AsyncExitStack, purpose: Purpose, only: str | None = None
+    ) -> None:
+        self._settings, self._stack, self._purpose, self._only = settings, stack, purpose, only
         self._made: dict[str, Any] = {}
 
-    async def service(self, name: str) -> Any:
+    async def for_users(self, authenticate: Authenticate | None = None) -> UserEntrance:
+        registry = await self._service("registry")
+        gateway = await self._service("gateway") if self._purpose in ("serve", "ask") else None
+        entrance = UserEntrance(gateway, registry, authenticate)
+        return await self._stack.enter_async_context(entrance.running())
+
+    async def for_peers(self, name: str) -> Entrance:
+        return PeerEntrance(self._settings, await self._service(name))
+
+    async def _service(self, name: str) -> Any:
         if name not in self._made:
-            self._made[name] = (
-                await self._start(name) if name in self._local else self._remote(name)
-            )
+            here = self._only in (None, name)
+            self._made[name] = await self._start(name) if here else self._remote(name)
         return self._made[name]
 
     async def _start(self, name: str) -> Any:
         module = importlib.import_module(f"oncopinion.{name}.service")
-        needs = {"gateway": SERVICES[1:], "inference": ("registry",)}.get(name, ())
-        peers = {peer: await self.service(peer) for peer in needs}
+        peers = {peer: await self._service(peer) for peer in _NEEDS.get(name, ())}
         service = getattr(module, f"{name.title()}Service")(self._settings, **peers)
-        if hasattr(service, "running"):
-            await self._stack.enter_async_context(service.running())
+        enter, serves = self._stack.enter_async_context, self._purpose == "serve"
+        if name == "inference":
+            await enter(service.running(waits=serves))
+        elif hasattr(service, "running"):
+            await enter(service.running())
+        if name == "registry" and self._purpose != "audit":
+            await enter(service.deploying(serves=serves))
+            if serves:
+                await enter(service.housekeeping())
         return service
 
     def _remote(self, name: str) -> Any:
         address = self._settings.address_of(name)
-        channel = open_channel(address)
+        channel = service_channel(address, self._settings)
         self._stack.push_async_callback(channel.close, None)
-        peer = f"the {name} service at {address}"
-        return remote_service(descriptor_of(name), channel, server_token(self._settings), peer)
-
-
-@asynccontextmanager
-async def hosted(settings: Settings, local: tuple[str, ...] = SERVICES) -> AsyncIterator[Host]:
-    async with AsyncExitStack() as stack:
-        yield Host(settings, local, stack)
+        credentials = credentials_of(str(self._only), self._settings)
+        return remote_service(APIS[name], channel, credentials, f"the {name} service at {address}")
 
 
 async def serve(settings: Settings, only: str | None, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM. With all five in one process, only the gateway listens."""
     name = only or "gateway"
-    server = Server(settings.address_of(name), settings)
-    async with hosted(settings, (only,) if only else SERVICES) as host:
+    authenticate = authenticator(settings) if name == "gateway" else None
+    server = Server(name, settings)
+    async with AsyncExitStack() as stack:
+        host = Host(settings, stack, "serve", only)
         try:
-            await server.start(descriptor_of(name), host.service(name))
+            await server.start(
+                host.for_users(authenticate) if authenticate else host.for_peers(name)
+            )
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)

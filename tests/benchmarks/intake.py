@@ -77,7 +77,7 @@ def compare_readers():
             ratio_row(f"a chest CT; {peer}", ours, seconds, 1)
             for peer, seconds in zip(("pydicom", "SimpleITK"), peers, strict=True)
         ]
-        contents, blobs = read_documents([folder]), BlobStore(Settings(home=Path(name)))
+        contents, blobs = read_documents([folder]), BlobStore(Settings(home=Path(name)), "pixels")
         tracemalloc.start()
         case_of(*contents, store=partial(store_pixels, blobs))
         peak = tracemalloc.get_traced_memory()[1] / volume.nbytes

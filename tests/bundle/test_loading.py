@@ -14,10 +14,10 @@ from oncopinion.platform.settings import Settings
 
 
 def test_one_changed_byte_in_the_store_is_found(shipped, tmp_path):
-    blobs = BlobStore(Settings(home=tmp_path))
+    blobs = BlobStore(Settings(home=tmp_path), "bundles")
     shipped.store(blobs)
     assert Bundle.fetch(blobs, shipped.digest) == shipped
-    graph = tmp_path / "blobs" / digest_of(shipped.files[GRAPH]).removeprefix("sha256:")
+    graph = tmp_path / "blobs/bundles" / digest_of(shipped.files[GRAPH]).removeprefix("sha256:")
     graph.write_bytes(graph.read_bytes()[:-1] + b"?")
 
     with pytest.raises(IntegrityError, match="has changed"):

@@ -119,11 +119,12 @@ def test_each_service_has_health_and_reflection(five):
             assert full_name in ProtoReflectionDescriptorDatabase(channel).get_services()
 
 
-def test_internal_services_need_the_token_too(five):
+def test_the_users_token_does_not_open_an_internal_service(five):
     with grpc.insecure_channel(five["registry"].address) as channel:
         stub = registry_pb2_grpc.RegistryServiceStub(channel)
+        metadata = [("authorization", bearer(five["gateway"])), ("oncopinion-service", "gateway")]
         with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
-            stub.ReadOpinion(registry_pb2.ReadOpinionRequest(id="any"))
+            stub.ReadOpinion(registry_pb2.ReadOpinionRequest(id="any"), metadata=metadata)
 
 
 def test_a_frozen_service_costs_the_deadline_and_not_the_gateway(five):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oncopinion.platform import errors
-from oncopinion.platform.settings import AssaySettings
+from oncopinion.platform.sections import AssaySettings
 from oncopinion.v1 import case_pb2 as pb
 from tests import fhir
 from tests.conftest import EXAMPLE

@@ -1,6 +1,5 @@
 import pytest
 
-from oncopinion.platform.auth import loopback_address
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import load_settings
 
@@ -40,12 +39,6 @@ def test_a_misspelled_variable_is_named(monkeypatch):
 
     with pytest.raises(ConfigurationError, match="ONCOPINION_DEVISE"):
         load_settings()
-
-
-@pytest.mark.parametrize("address", ["0.0.0.0:1", "[::]:1", "example.org:1", "127.0.0.1", ":1"])
-def test_only_loopback_addresses_are_accepted(address):
-    with pytest.raises(ConfigurationError, match="loopback"):
-        loopback_address(address)
 
 
 def test_an_empty_home_variable_is_not_the_current_folder(monkeypatch):

@@ -15,6 +15,7 @@ from oncopinion.cli.terminal import as_json
 from oncopinion.intake.submissions import Submissions
 from oncopinion.platform import errors
 from oncopinion.platform.settings import Settings
+from oncopinion.v1.audit_pb2 import SearchAuditRequest
 from oncopinion.v1.intake_pb2 import Submission
 from oncopinion_models.lesions.phantoms import phantom
 from tests.conftest import environment
@@ -135,14 +136,15 @@ def test_a_store_that_is_not_confirmed_is_an_error(serve, receipt):
 
 
 def test_with_no_server_in_the_settings_nothing_is_fetched_or_recorded(client):
-    before = client.verify_audit()
+    given = SearchAuditRequest(action="opinion.give")
+    before = client.call(given)
 
     for question in ({"patient": "p1"}, {"studies": [STUDY]}):
         with pytest.raises(errors.ConfigurationError, match="the settings have no"):
             client.ask(**question)
     with pytest.raises(errors.ConfigurationError, match="dicomweb"):
         client.ask(*SLICES, store=True)
-    assert client.verify_audit() == before
+    assert client.call(given) == before
 
 
 ORTHANC = "http://127.0.0.1:8042"

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from oncopinion.bundle.card import Description
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 from oncopinion_models.recipe import checked, read_recipe
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from oncopinion.bundle.card import Description
 from oncopinion.bundle.lesions.card import LABELS, Applicability, Steps
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 
 PATCH = 14
 

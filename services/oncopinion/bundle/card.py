@@ -2,18 +2,18 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 
 
 class Description(Strict):
     """The part that people write, in the recipe."""
 
-    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=64)
     intended_use: str
     population: str
-    notice: str
+    notice: str = Field(min_length=1, max_length=1000)
     limits: list[str]
     unsupported_labels: list[str]
     sex_specific_labels: dict[str, Literal["female", "male"]] = {}
@@ -21,9 +21,9 @@ class Description(Strict):
 
 
 class Figure(Strict):
-    value: float
-    low: float  # Of the 95% interval.
-    high: float
+    value: FiniteFloat
+    low: FiniteFloat  # Of the 95% interval.
+    high: FiniteFloat
     patients: int
 
 

@@ -13,9 +13,11 @@ from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.bundle.lesions.card import LesionCard
 from oncopinion.platform.blobs import BlobStore, digest_of
 from oncopinion.platform.errors import IntegrityError
-from oncopinion.platform.settings import describe_invalid
+from oncopinion.platform.limits import MAX_REQUEST_BYTES
+from oncopinion.platform.sections import describe_invalid
 
 CARD, CHECKS, MLMODEL = "card.json", "checks.json", "MLmodel"
+_CARD_BYTES = 16 << 20
 _KINDS: dict[str, type[Card]] = {"genomic": GenomicCard, "lesions": LesionCard}
 
 Kind = TypeVar("Kind", bound=Card)
@@ -26,12 +28,20 @@ class Bundle:
     files: dict[str, bytes]
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, *, trusted: bool = False) -> Self:
+        def content(name: str) -> bytes:
+            path = (folder / name).resolve(strict=True)
+            if not (path.is_file() and (trusted or path.is_relative_to(folder.resolve()))):
+                raise IntegrityError(f"{name} is not a plain file within {folder}")
+            if path.stat().st_size > MAX_REQUEST_BYTES:
+                raise IntegrityError(f"{name} is over {MAX_REQUEST_BYTES >> 20} MiB")
+            return path.read_bytes()
+
         try:
-            described = cls({CARD: (folder / CARD).read_bytes()})
-            names = (*described.card.model_files, CHECKS, MLMODEL)
-            return cls(described.files | {name: (folder / name).read_bytes() for name in names})
-        except OSError as error:
+            described = cls({CARD: content(CARD)})
+            others = (name for name in described._names() if name != CARD)
+            return cls(described.files | {name: content(name) for name in others})
+        except (OSError, RuntimeError) as error:
             raise IntegrityError(f"{folder} is not a model bundle: {error}") from None
 
     @classmethod
@@ -39,14 +49,32 @@ class Bundle:
         manifest = orjson.loads(blobs.get(digest))
         return cls({name: blobs.get(blob) for name, blob in manifest.items()})
 
+    @classmethod
+    def fetch_card(cls, blobs: BlobStore, digest: str) -> Card:
+        return cls({CARD: blobs.get(orjson.loads(blobs.get(digest))[CARD])}).card
+
+    def check_names(self) -> None:
+        if self.files.keys() != set(names := self._names()):
+            raise IntegrityError(f"its files must be exactly: {', '.join(names)}")
+
+    def name_if_valid(self) -> str:
+        try:
+            return self.card.name
+        except IntegrityError:
+            return ""
+
+    def _names(self) -> tuple[str, ...]:
+        return CARD, *self.card.model_files, CHECKS, MLMODEL
+
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in self.files.items():
             (folder / name).write_bytes(content)
 
     def store(self, blobs: BlobStore) -> None:
+        """It also repairs a damaged copy."""
         for content in (*self.files.values(), self._manifest):
-            blobs.put(content)
+            blobs.mend(content)
 
     @cached_property
     def _manifest(self) -> bytes:
@@ -59,6 +87,8 @@ class Bundle:
 
     @cached_property
     def card(self) -> Card:
+        if len(self.files.get(CARD, b"")) > _CARD_BYTES:
+            raise IntegrityError(f"the model card is over {_CARD_BYTES >> 20} MiB")
         try:
             content = orjson.loads(self.files[CARD])
             return _KINDS[content.get("kind", "genomic")].model_validate(content)

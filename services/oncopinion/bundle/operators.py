@@ -7,6 +7,18 @@ from google.protobuf.message import DecodeError, Message
 
 from oncopinion.platform.errors import IntegrityError
 
+_UNCHECKABLE = {"Loop": "which may never end on some patient"} | dict.fromkeys(
+    (
+        "Bernoulli",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+    ),
+    "so its answers could not be replayed",
+)
+
 
 def refuse_unsafe_operators(graph: bytes, beside: Collection[str] = ()) -> None:
     """`beside` are the files in which the graph may keep weights."""
@@ -23,6 +35,8 @@ def refuse_unsafe_operators(graph: bytes, beside: Collection[str] = ()) -> None:
             raise IntegrityError(
                 f"the graph uses {node.domain}.{node.op_type}, which is not standard"
             )
+        if why := _UNCHECKABLE.get(node.op_type):
+            raise IntegrityError(f"the graph uses {node.op_type}, {why}")
         if node.op_type.startswith("Scatter") and any(
             a.name == "reduction" and a.s != b"none" for a in node.attribute
         ):

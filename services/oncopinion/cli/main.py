@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from oncopinion.cli import knowledge, modeling, operations, opinions
+from oncopinion.cli import audit, knowledge, modeling, models, operations, opinions
 from oncopinion.cli.terminal import errors, plain
 from oncopinion.platform.errors import InputError, OncopinionError
 
@@ -22,13 +22,16 @@ for command in (
     opinions.inspect,
     opinions.show,
     operations.serve,
+    operations.migrate,
+    operations.backup,
+    operations.restore,
     modeling.train,
     modeling.validate,
     modeling.ablate,
 ):
     app.command()(command)
-app.add_typer(operations.audit, name="audit")
-app.add_typer(operations.model, name="model")
+app.add_typer(audit.commands, name="audit")
+app.add_typer(models.commands, name="model")
 app.add_typer(knowledge.commands, name="knowledge")
 
 

@@ -1,17 +1,16 @@
-"""The commands that run and check the services."""
+"""The commands that run the services and look after their state."""
 
 import logging
+from contextlib import closing
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from oncopinion.cli import options
-from oncopinion.cli.terminal import errors, output, plain, table
-from oncopinion.platform.errors import IntegrityError, NotFoundError
-
-audit = typer.Typer(help="The audit log.", no_args_is_help=True)
-model = typer.Typer(help="Model versions.", no_args_is_help=True)
+from oncopinion.cli.audit import operator, read_checkpoints
+from oncopinion.cli.terminal import errors, plain, say, warn
 
 
 class Service(StrEnum):
@@ -29,46 +28,77 @@ def serve(
     import uvloop
 
     from oncopinion import hosting
-    from oncopinion.platform.auth import token_path
+    from oncopinion.platform.auth import USERS_TOKEN
     from oncopinion.platform.settings import load_settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("oncopinion").setLevel(logging.INFO)
     settings = load_settings()
+    if service not in (None, Service.GATEWAY):
+        access = "for the other services"
+    elif settings.oidc:
+        access = f"tokens from {settings.oidc.issuer}"
+    else:
+        access = f"token in {settings.private_home() / USERS_TOKEN}"
 
     def announce(address: str) -> None:
-        line = f"{service or 'gateway'} listening on {address}; token in {token_path(settings)}"
+        line = f"{service or 'gateway'} listening on {address}; {access}"
         errors.print(plain(line), soft_wrap=True)
 
     uvloop.run(hosting.serve(settings, service and service.value, announce))
 
 
-@audit.command()
-def verify(server: options.Server = None) -> None:
-    """Check the hash chain, and each stored opinion against it."""
-    if server:
-        with options.connect(server) as client:
-            report = client.verify_audit()
-    else:
-        from oncopinion.platform.settings import load_settings
-        from oncopinion.registry.service import DATABASE_FILE, RegistryService
+def migrate() -> None:
+    """Bring the database to this release's tables. The registry also does so at start."""
+    from oncopinion.platform.settings import load_settings
+    from oncopinion.registry.storage.migrating import REVISION
+    from oncopinion.registry.store import Store
 
-        settings = load_settings()
-        database = settings.private_home() / DATABASE_FILE
-        if not database.exists() or not database.stat().st_size:
-            raise NotFoundError(f"there is no audit log in {settings.private_home()}")
-        report = RegistryService(settings).verify()
-    if not report.intact:
-        raise IntegrityError(f"the audit log is broken: {report.fault}")
-    typer.echo(f"The audit log is intact: {report.head.sequence} records, head {report.head.hash}")
+    Store(load_settings()).close()
+    say(f"The database is at revision {REVISION}.")
 
 
-@model.command("list")
-def list_models(server: options.Server = None) -> None:
-    """List the models being served, with the device in use."""
-    listing = table("Model", "Version", "Device", "Digest")
-    with options.connect(server) as client:
-        for loaded in client.models():
-            version = loaded.model
-            listing.add_row(version.name, version.version, loaded.device, version.digest)
-    output.print(listing)
+def backup(folder: Annotated[Path, typer.Argument(help="A new folder.", file_okay=False)]) -> None:
+    """Copy the records, bundles and images. The services may be running."""
+    from oncopinion.registry.backup import back_up
+    from oncopinion.registry.store import Store
+
+    with closing(Store(settings := options.require_records())) as store:
+        copied = back_up(store, folder.resolve(), operator(settings))
+    _warn_of_images(copied.missing_images)
+    key = "not the audit key" if settings.audit_key_file else "the audit key"
+    say(f"Backed up {copied.end.sequence} records to {folder}. It holds patient data, and {key}.")
+
+
+def restore(
+    folder: Annotated[Path, typer.Argument(help="A backup.", exists=True, file_okay=False)],
+    previous: Annotated[
+        str | None,
+        typer.Option(metavar="HOME|URL", help="The database being replaced, if it can be read."),
+    ] = None,
+    checkpoints: options.Checkpoints = None,
+) -> None:
+    """Restore a backup into a new home folder or an empty database, and say what is lost."""
+    from oncopinion.platform import actions
+    from oncopinion.platform.settings import load_settings
+    from oncopinion.registry import backup
+
+    settings, kept = load_settings(), read_checkpoints(checkpoints)
+    copied, losses = backup.restore(settings, folder, operator(settings), kept, previous)
+    say(f"Restored. {losses.summary}")
+    for entry in losses.entries:
+        models = ", ".join(f"{m['name']} {m['version']}" for m in entry.get("models", ()))
+        verb = "repeated" if entry in losses.repeated else "lost"
+        what = entry["opinion"] if entry["action"].startswith("opinion") else models
+        say(f"{verb}: {entry['time']} {entry['action']} {what} by {entry['actor']}")
+    _warn_of_images(copied.missing_images)
+    if not losses.all_read:
+        warn(
+            f"any later {actions.MODEL_RECALLED}, {actions.MODEL_ROLLED_BACK} or "
+            f"{actions.OPINION_ERASED} that is not listed is undone; repeat it before you serve"
+        )
+
+
+def _warn_of_images(missing: int) -> None:
+    if missing:
+        warn(f"{missing} image(s) are missing or damaged, so their opinions cannot be replayed")

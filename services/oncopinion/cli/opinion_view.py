@@ -7,9 +7,10 @@ from rich.text import Text
 
 from oncopinion.cli import case_view
 from oncopinion.cli.case_view import heading, paragraph
+from oncopinion.cli.model_view import approver
 from oncopinion.cli.pathway_view import why_by_pathway
 from oncopinion.cli.region_view import why_by_region
-from oncopinion.cli.terminal import percent, plain, table
+from oncopinion.cli.terminal import local_time, percent, plain, table
 from oncopinion.knowledge.regions import is_genomic
 from oncopinion.v1 import opinion_pb2 as pb
 
@@ -21,8 +22,10 @@ _WORTH_A_WARNING = 0.25
 def opinion_view(opinion: pb.Opinion) -> RenderableType:
     case = opinion.case
     parts: list[RenderableType] = [plain(case_view.patient_line(case), "bold")]
+    parts += [plain(warning, "bold yellow") for warning in opinion.warnings]
     for assessment in opinion.assessments:
-        parts.append(plain(assessment.notice, "yellow"))
+        style = "bold red" if assessment.HasField("recall") else "yellow"
+        parts.append(plain(assessment.notice, style))
         if assessment.prediction.sides:
             parts += [*_answer(assessment, "answer"), *why_by_region(assessment)]
         elif assessment.HasField("prediction"):
@@ -50,6 +53,8 @@ def _answer(assessment: pb.Assessment, noun: str) -> Iterator[RenderableType]:
     prediction = assessment.prediction
     top = prediction.classes[0]
     verdict = "most likely" if prediction.confident else "uncertain; first is"
+    if assessment.HasField("recall"):
+        verdict = "RECALLED; it gave"
     yield heading(f"{assessment.model.name}: {verdict} {top.label} ({percent(top.probability)})")
     listing = table("", "", "", "", right=(1,))
     for rank, entry in enumerate(prediction.classes):
@@ -85,8 +90,9 @@ def _limits(assessment: pb.Assessment) -> Iterator[RenderableType]:
 
 def _provenance(opinion: pb.Opinion) -> Iterator[RenderableType]:
     yield ""
-    for assessment in opinion.assessments:
+    for assessment, approval in zip(opinion.assessments, opinion.approvals, strict=True):
         model = assessment.model
         line = f"{model.name} version {model.version} ({model.digest[:19]}) on {assessment.device}"
         yield plain(line, "dim")
+        yield plain(f"Approved by {approver(approval)} on {local_time(approval.time)}", "dim")
     yield plain(f"Opinion {opinion.id}, audit record {opinion.audit.sequence}", "dim")

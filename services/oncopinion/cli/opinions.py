@@ -8,16 +8,15 @@ from typing import Annotated
 
 import orjson
 import typer
-from google.protobuf.message import Message
-from rich.console import RenderableType
 from rich.progress import track
 
 from oncopinion.cli import options
 from oncopinion.cli.case_view import case_view
 from oncopinion.cli.opinion_view import opinion_view
-from oncopinion.cli.terminal import as_json, errors, output, plain
+from oncopinion.cli.terminal import as_json, display, errors, plain
 from oncopinion.platform.errors import InputError, OncopinionError
 from oncopinion.platform.files import create_once
+from oncopinion.platform.subjects import is_by_reference
 from oncopinion.v1.case_pb2 import Subject
 from oncopinion.v1.intake_pb2 import Submission
 
@@ -41,6 +40,9 @@ def ask(
     store: Annotated[
         bool, typer.Option("--store", help="Store the SEG and SR in the archive.")
     ] = False,
+    request_id: Annotated[
+        str, typer.Option(metavar="ID", help="Asking again with this id returns the same opinion.")
+    ] = "",
     server: options.Server = None,
 ) -> None:
     """Give an opinion on one patient."""
@@ -58,9 +60,10 @@ def ask(
             label=label,
             versus=versus,
             store=store,
+            request_id=request_id,
         )
     opinion, files = answer if isinstance(answer, tuple) else (answer, [])
-    _print(opinion if json else opinion_view(opinion))
+    display(opinion if json else opinion_view(opinion))
     if dicom:
         for file in files:
             create_once(dicom / Path(file.name).name, file.content)
@@ -74,7 +77,7 @@ def show(opinion_id: str, json: options.Json = False, server: options.Server = N
     """Show an earlier opinion. The read is audited."""
     with options.connect(server) as client:
         opinion = client.get_opinion(opinion_id)
-    _print(opinion if json else opinion_view(opinion))
+    display(opinion if json else opinion_view(opinion))
 
 
 def inspect(
@@ -87,24 +90,23 @@ def inspect(
     server: options.Server = None,
 ) -> None:
     """Show the case as understood, with all that was left out and why."""
+    from oncopinion.client import read_documents
+
     tested, uids = options.read_assay(assay), studies or ()
-    if server:
+    subject = Subject(patient=patient, fetch_record=fetch, study_uids=uids)
+    # Only one's own files are read without the services, and so without an audit record.
+    if server or is_by_reference(subject, len(contents := read_documents(paths or ()))):
         with options.connect(server) as client:
             case = client.inspect(
                 *paths or (), assay=tested, patient=patient, fetch=fetch, studies=uids
             )
     else:
-        from oncopinion.client import read_documents
         from oncopinion.intake.submissions import Submissions
         from oncopinion.platform.settings import load_settings
 
-        contents = read_documents(paths or ())
-        submission = Submission(
-            assay=tested,
-            subject=Subject(patient=patient, fetch_record=fetch, study_uids=uids),
-        )
+        submission = Submission(assay=tested, subject=subject)
         case = Submissions(load_settings()).read(submission, contents).case
-    _print(case if json else case_view(case))
+    display(case if json else case_view(case))
 
 
 def batch(
@@ -169,14 +171,8 @@ def _cases(cohort: Path, target: Path) -> Mapping[str, Path | list[bytes]]:
 _FAULTS_OF_THE_RUN = (
     "UNAVAILABLE",
     "UNAUTHENTICATED",
+    "PERMISSION_DENIED",
     "NOT_FOUND",
     "UNKNOWN_ASSAY",
     "CONFIGURATION",
 )
-
-
-def _print(result: Message | RenderableType) -> None:
-    if isinstance(result, Message):
-        typer.echo(orjson.dumps(as_json(result), option=orjson.OPT_INDENT_2))
-    else:
-        output.print(result)

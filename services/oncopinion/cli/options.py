@@ -1,17 +1,21 @@
 """Options that several commands share."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from oncopinion.knowledge.genes import gene_names
-from oncopinion.platform.errors import UnknownAssayError
+from oncopinion.platform.errors import InputError, NotFoundError, UnknownAssayError
 from oncopinion.v1.case_pb2 import Assay
 
 if TYPE_CHECKING:
-    from oncopinion.client import Client
+    from oncopinion.client import Client, Governance
+    from oncopinion.platform.settings import Settings
+
+_SLOW_SECONDS = 3600  # Some calls read the whole log.
 
 Paths = Annotated[list[Path] | None, typer.Argument(help="Files or folders, all of one patient.")]
 Patient = Annotated[
@@ -32,6 +36,15 @@ Server = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Call a running gateway, not services in this process."),
 ]
+On = Annotated[str | None, typer.Option(metavar="DATE", help="That day, or that second.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time on.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="Up to and with this one.")]
+Checkpoints = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--checkpoint", metavar="FILE", help="A file of checkpoints, one a line; repeatable."
+    ),
+]
 AssayName = Annotated[
     str | None,
     typer.Option(
@@ -45,6 +58,54 @@ def connect(server: str | None) -> "Client":
     from oncopinion.client import Client
 
     return Client(server, in_process=server is None)
+
+
+def govern(server: str | None, *, audit: bool = False) -> "Governance":
+    from oncopinion.client.governance import Auditor, Governance
+
+    if audit and not server:
+        require_records()
+    kind = Auditor if audit else Governance
+    return kind(server, in_process=server is None, timeout=_SLOW_SECONDS)
+
+
+def require_records() -> "Settings":
+    """A mistyped home folder must not pass for an empty log."""
+    from oncopinion.platform.settings import load_settings
+    from oncopinion.registry.store import exists
+
+    if not exists(settings := load_settings()):
+        where = "the database" if settings.database_url else settings.private_home()
+        raise NotFoundError(f"there is no audit log in {where}")
+    return settings
+
+
+def span(on: str | None, since: str | None, until: str | None) -> dict[str, Any]:
+    """`start_time` and `end_time`. A date is a whole day, here."""
+    if on and (since or until):
+        raise InputError("give --on, or --since and --until")
+    start, end = on or since, on or until
+    times = {"start_time": start and _moment(start)[0], "end_time": end and _moment(end)[1]}
+    if start and end and _moment(start)[0] >= _moment(end)[1]:
+        raise InputError("--since is after --until")
+    return {name: time for name, time in times.items() if time}
+
+
+def _moment(text: str) -> tuple[datetime, datetime]:
+    """Its start and its end."""
+    spelled = re.sub(
+        r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)",
+        lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}",
+        text.strip().upper(),
+    )
+    try:
+        start = datetime.fromisoformat(spelled)
+        length = timedelta(days=1) if len(spelled) <= len("2000-01-01") else timedelta(seconds=1)
+        return start.astimezone(UTC), (start + length).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{text} is not a time with the year first, such as 2027-01-31 or 2027-01-31T14:30"
+        ) from None
 
 
 def read_assay(option: str | None) -> Assay:

@@ -1,11 +1,15 @@
 """What all commands print with."""
 
 import re
+from datetime import UTC
 from typing import Any
 
+import orjson
+import typer
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from rich.console import Console
+from google.protobuf.timestamp_pb2 import Timestamp
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -31,6 +35,26 @@ def as_json(message: Message) -> dict[str, Any]:
     return MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
+
+
+def display(result: Message | RenderableType) -> None:
+    if isinstance(result, Message):
+        typer.echo(orjson.dumps(as_json(result), option=orjson.OPT_INDENT_2))
+    else:
+        output.print(result)
+
+
+def say(text: str, style: str = "") -> None:
+    """One line, however long, so that a digest or an id can be copied."""
+    output.print(plain(text, style), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    errors.print(plain(f"warning: {text}", "yellow"), soft_wrap=True)
+
+
+def local_time(time: Timestamp) -> str:
+    return f"{time.ToDatetime(UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def percent(probability: float) -> str:

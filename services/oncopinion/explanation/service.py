@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import lru_cache
+from typing import cast
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.genomic.card import GenomicCard
@@ -18,13 +19,17 @@ _CACHED_BUNDLES = 16
 
 class ExplanationService:
     def __init__(self, settings: Settings) -> None:
-        self._blobs = BlobStore(settings)
+        self._bundles, self._pixels = BlobStore(settings, "bundles"), BlobStore(settings, "pixels")
         self._explainer = lru_cache(_CACHED_BUNDLES)(self._load)
+        self._seen: set[str] = set()
 
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         response = pb.ExplainResponse()
         for attribution in request.items:
             try:
+                if attribution.digest not in self._seen:  # The store may be far away.
+                    await asyncio.to_thread(self._explainer, attribution.digest)
+                    self._seen.add(attribution.digest)
                 explanation = self._explainer(attribution.digest).explain(attribution)
                 response.results.add(explanation=explanation)
             except Exception as error:
@@ -35,10 +40,10 @@ class ExplanationService:
         return await asyncio.to_thread(self._render, request)
 
     def _load(self, digest: str) -> PathwayExplainer | RegionExplainer:
-        bundle = Bundle.fetch(self._blobs, digest)
-        if isinstance(bundle.card, GenomicCard):
-            return PathwayExplainer(bundle.card)
-        return RegionExplainer(bundle.card_of(LesionCard))
+        card = Bundle.fetch_card(self._bundles, digest)
+        if isinstance(card, GenomicCard):
+            return PathwayExplainer(card)
+        return RegionExplainer(cast(LesionCard, card))
 
     def _render(self, request: pb.RenderRequest) -> pb.RenderResponse:
         # highdicom takes over a second to import.
@@ -50,6 +55,6 @@ class ExplanationService:
             if assessment.HasField("prediction") and isinstance(explainer, RegionExplainer):
                 part = explainer.card.applies_to.body_part
                 response.files.extend(
-                    result_files(request.opinion, assessment, part, request.headers, self._blobs)
+                    result_files(request.opinion, assessment, part, request.headers, self._pixels)
                 )
         return response

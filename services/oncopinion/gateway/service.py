@@ -1,29 +1,25 @@
-"""The gateway: it calls each step once, in order, and batches whatever is waiting for a step."""
+"""The gateway: it calls each step once, in order."""
 
 import uuid
-from collections.abc import AsyncIterator, Sequence
-from typing import TypeVar
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
 
-from oncopinion.platform import calls, contracts
-from oncopinion.platform.batching import Batcher
-from oncopinion.platform.errors import OncopinionError, from_failure
+from oncopinion.gateway.events import Events
+from oncopinion.gateway.fingerprints import Fingerprint
+from oncopinion.gateway.replay import compare
+from oncopinion.gateway.shadowing import Shadows
+from oncopinion.gateway.steps import Steps, succeeded
+from oncopinion.platform import actions, calls, contracts, errors
 from oncopinion.platform.limits import check_request_size
 from oncopinion.platform.parts import first_part
 from oncopinion.platform.settings import Settings
-from oncopinion.platform.subjects import is_by_reference
-from oncopinion.v1 import (
-    explanation_pb2,
-    gateway_pb2,
-    inference_pb2,
-    intake_pb2,
-    opinion_pb2,
-    registry_pb2,
-)
+from oncopinion.platform.subjects import is_by_reference, names_of
+from oncopinion.v1 import gateway_pb2 as pb
+from oncopinion.v1 import inference_pb2, intake_pb2
+from oncopinion.v1.explanation_pb2 import RenderRequest
+from oncopinion.v1.registry_pb2 import Event, OpinionRecord, ReadOpinionRequest, RequestKey
 
-_WithDocuments = gateway_pb2.AskRequest | gateway_pb2.InspectRequest
-_Result = TypeVar(
-    "_Result", intake_pb2.CaseResult, inference_pb2.PredictResult, explanation_pb2.ExplainResult
-)
+_WithDocuments = pb.AskRequest | pb.InspectRequest
 
 
 class GatewayService:
@@ -35,147 +31,202 @@ class GatewayService:
         explanation: contracts.Explanation,
         registry: contracts.Registry,
     ) -> None:
-        async def read(items: list[intake_pb2.Submission]) -> Sequence[intake_pb2.CaseResult]:
-            return (await intake.ReadCases(intake_pb2.ReadCasesRequest(items=items))).results
-
-        async def predict(
-            items: list[inference_pb2.PredictItem],
-        ) -> Sequence[inference_pb2.PredictResult]:
-            return (await inference.Predict(inference_pb2.PredictRequest(items=items))).results
-
-        async def explain(
-            items: list[inference_pb2.Attribution],
-        ) -> Sequence[explanation_pb2.ExplainResult]:
-            return (await explanation.Explain(explanation_pb2.ExplainRequest(items=items))).results
-
-        async def record(
-            items: list[registry_pb2.OpinionRecord],
-        ) -> Sequence[opinion_pb2.AuditReceipt]:
-            request = registry_pb2.RecordOpinionsRequest(items=items)
-            return (await registry.RecordOpinions(request)).results
-
-        size = settings.max_batch_size
-        self._read = Batcher(read, max_items=size, workers=2)
-        self._predict = Batcher(predict, max_items=size, workers=2)
-        self._predict_images = Batcher(predict, max_items=1, workers=size)
-        self._explain = Batcher(explain, max_items=size)
-        self._record = Batcher(record, max_items=8 * size)
+        self._steps = Steps(settings.max_batch_size, intake, inference, explanation, registry)
+        self._events = Events(registry)
+        self._shadows = Shadows(settings.max_batch_size, inference, registry)
         self._intake = intake
         self._inference = inference
         self._explanation = explanation
         self._registry = registry
 
-    async def Ask(self, request: gateway_pb2.AskRequest) -> gateway_pb2.AskResponse:
-        return await self._answer(request, await self._read_whole(request))
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self._shadows.drain()
+
+    async def Ask(self, request: pb.AskRequest) -> pb.AskResponse:
+        fingerprint = Fingerprint(request).add(request.documents).finish()
+        return await self._answer(request, self._read_whole(request), fingerprint)
 
     async def AskInParts(
-        self, requests: AsyncIterator[gateway_pb2.AskInPartsRequest]
-    ) -> gateway_pb2.AskInPartsResponse:
+        self, requests: AsyncIterator[pb.AskInPartsRequest]
+    ) -> pb.AskInPartsResponse:
         first = (await first_part(requests)).part
-        read = await self._read_parts(first, (request.part async for request in requests))
-        return gateway_pb2.AskInPartsResponse(response=await self._answer(first, read))
+        fingerprint = Fingerprint(first).add(first.documents)
 
-    async def Inspect(self, request: gateway_pb2.InspectRequest) -> gateway_pb2.InspectResponse:
-        return gateway_pb2.InspectResponse(case=(await self._read_whole(request)).case)
+        async def rest() -> AsyncIterator[pb.AskRequest]:
+            async for request in requests:
+                fingerprint.add(request.part.documents)
+                yield request.part
+            fingerprint.finish()
+
+        response = await self._answer(first, self._read_parts(first, rest()), fingerprint)
+        return pb.AskInPartsResponse(response=response)
+
+    async def Inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
+        return await self._shown(await self._read_whole(request))
 
     async def InspectInParts(
-        self, requests: AsyncIterator[gateway_pb2.InspectInPartsRequest]
-    ) -> gateway_pb2.InspectInPartsResponse:
+        self, requests: AsyncIterator[pb.InspectInPartsRequest]
+    ) -> pb.InspectInPartsResponse:
         first = (await first_part(requests)).part
         read = await self._read_parts(first, (request.part async for request in requests))
-        return gateway_pb2.InspectInPartsResponse(
-            response=gateway_pb2.InspectResponse(case=read.case)
-        )
+        return pb.InspectInPartsResponse(response=await self._shown(read))
 
-    async def GetOpinion(
-        self, request: gateway_pb2.GetOpinionRequest
-    ) -> gateway_pb2.GetOpinionResponse:
-        read = registry_pb2.ReadOpinionRequest(id=request.id, actor=calls.actor.get())
-        stored = await self._registry.ReadOpinion(read)
-        return gateway_pb2.GetOpinionResponse(opinion=stored.opinion)
+    async def GetOpinion(self, request: pb.GetOpinionRequest) -> pb.GetOpinionResponse:
+        stored = await self._registry.ReadOpinion(ReadOpinionRequest(id=request.id))
+        return pb.GetOpinionResponse(opinion=stored.opinion)
 
-    async def ListModels(
-        self, request: gateway_pb2.ListModelsRequest
-    ) -> gateway_pb2.ListModelsResponse:
+    async def ListModels(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
         loaded = await self._inference.ListLoadedModels(inference_pb2.ListLoadedModelsRequest())
-        return gateway_pb2.ListModelsResponse(models=loaded.models)
+        return pb.ListModelsResponse(models=loaded.models, problems=loaded.problems)
 
-    async def VerifyAudit(
-        self, request: gateway_pb2.VerifyAuditRequest
-    ) -> gateway_pb2.VerifyAuditResponse:
-        checked = await self._registry.CheckAuditLog(registry_pb2.CheckAuditLogRequest())
-        return gateway_pb2.VerifyAuditResponse(report=checked.report)
+    async def ReplayOpinion(self, request: pb.ReplayOpinionRequest) -> pb.ReplayOpinionResponse:
+        read = ReadOpinionRequest(id=request.id, for_replay=True)
+        opinion, response = (
+            (await self._registry.ReadOpinion(read)).opinion,
+            pb.ReplayOpinionResponse(),
+        )
+        for first in opinion.assessments:
+            item = inference_pb2.PredictItem(
+                case=opinion.case, contrast=first.explanation.contrast, as_in=first
+            )
+            (again,), _ = await self._steps.assess(item, 0)
+            response.replays.append(compare(first, again))
+        return response
 
     async def _read_whole(self, request: _WithDocuments) -> intake_pb2.CaseResult:
         size = check_request_size(sum(len(document.content) for document in request.documents))
-        submission = _submission(request)
-        if is_by_reference(request.subject, len(request.documents)):
+        if await self._will_fetch(request):
             # Alone, so that no other caller waits for the hospital's servers.
-            alone = await self._intake.ReadCases(intake_pb2.ReadCasesRequest(items=[submission]))
-            return _succeeded(alone.results[0])
-        return _succeeded(await self._read.submit(submission, size))
+            return succeeded((await self._steps.read_alone([_submission(request)]))[0])
+        return succeeded(await self._steps.read.submit(_submission(request), size))
 
     async def _read_parts(
         self, first: _WithDocuments, rest: AsyncIterator[_WithDocuments]
     ) -> intake_pb2.CaseResult:
-        async def passed_on() -> AsyncIterator[intake_pb2.ReadCaseInPartsRequest]:
-            yield intake_pb2.ReadCaseInPartsRequest(part=_submission(first))
-            async for part in rest:
-                yield intake_pb2.ReadCaseInPartsRequest(part=_submission(part))
+        head = _submission(first)
 
-        return _succeeded((await self._intake.ReadCaseInParts(passed_on())).result)
+        async def passed_on() -> AsyncIterator[intake_pb2.ReadCaseInPartsRequest]:
+            yield intake_pb2.ReadCaseInPartsRequest(part=head)
+            async for part in rest:
+                documents = intake_pb2.Submission(documents=part.documents)
+                yield intake_pb2.ReadCaseInPartsRequest(part=documents)
+
+        await self._will_fetch(first)
+        return succeeded((await self._intake.ReadCaseInParts(passed_on())).result)
+
+    async def _will_fetch(self, request: _WithDocuments) -> bool:
+        """A fetch is audited before it starts."""
+        if fetches := is_by_reference(request.subject, len(request.documents)):
+            named = [request.subject.patient]
+            await self._events.record(Event(action=actions.CASE_FETCHED, patients=named))
+        return fetches
+
+    async def _shown(self, read: intake_pb2.CaseResult) -> pb.InspectResponse:
+        patients = names_of(read.case.patient)
+        await self._events.record(Event(action=actions.CASE_INSPECTED, patients=patients))
+        return pb.InspectResponse(case=read.case)
 
     async def _answer(
-        self, request: gateway_pb2.AskRequest, read: intake_pb2.CaseResult
-    ) -> gateway_pb2.AskResponse:
-        case, size = read.case, read.case.ByteSize()
-        item = inference_pb2.PredictItem(case=case, model=request.model, contrast=request.contrast)
-        # A batch is answered as a whole, and a report must not wait for another caller's images.
-        batcher = self._predict_images if case.images else self._predict
-        predicted = _succeeded(await batcher.submit(item, size))
-        response = gateway_pb2.AskResponse()
-        opinion = response.opinion
-        opinion.id = str(uuid.uuid4())
-        opinion.create_time.GetCurrentTime()
-        opinion.case.CopyFrom(case)
-        for output in predicted.outputs:
-            opinion.assessments.append(output.assessment)
-            if output.HasField("attribution"):
-                explained = _succeeded(await self._explain.submit(output.attribution))
-                opinion.assessments[-1].explanation.CopyFrom(explained.explanation)
-        if read.headers:
-            render = explanation_pb2.RenderRequest(opinion=opinion, headers=read.headers)
-            response.files.extend((await self._explanation.Render(render)).files)
-        record = registry_pb2.OpinionRecord(opinion=opinion, actor=calls.actor.get())
-        opinion.audit.CopyFrom(await self._record.submit(record, size))
+        self,
+        request: pb.AskRequest,
+        reading: Awaitable[intake_pb2.CaseResult],
+        fingerprint: Fingerprint,
+    ) -> pb.AskResponse:
+        try:
+            with self._shadows.giving_way():
+                response = await self._give(request, await reading, fingerprint.key)
+        except errors.OncopinionError as error:
+            return await self._earlier(request, fingerprint.key, error)
         if request.store_results:
             await self._store_results(response)
         if not request.with_files:
             del response.files[:]
         return response
 
-    async def _store_results(self, response: gateway_pb2.AskResponse) -> None:
+    async def _give(
+        self, request: pb.AskRequest, read: intake_pb2.CaseResult, key: RequestKey | None
+    ) -> pb.AskResponse:
+        size = read.case.ByteSize()
+        item = inference_pb2.PredictItem(
+            case=read.case, model=request.model, contrast=request.contrast
+        )
+        # A replica that has not heard of a recall yet is told to ask, and answers again.
+        for item.refresh in (False, True):
+            assessments, predicted = await self._steps.assess(item, size)
+            response = pb.AskResponse()
+            opinion = response.opinion
+            opinion.id = str(uuid.uuid4())
+            opinion.create_time.GetCurrentTime()
+            opinion.case.CopyFrom(read.case)
+            opinion.assessments.extend(assessments)
+            opinion.warnings.extend(predicted.warnings)
+            await self._render(response, read)
+            record = OpinionRecord(opinion=opinion, caller=calls.who(), request=key)
+            recorded = succeeded(await self._steps.record.submit(record, size))
+            if recorded.HasField("earlier"):
+                return await self._render(pb.AskResponse(opinion=recorded.earlier), read)
+            if recorded.HasField("added"):
+                opinion.MergeFrom(recorded.added)
+                self._shadows.follow(opinion, predicted.shadowed, size)
+                return response
+        raise errors.UnavailableError("the model that answered has just been taken out of service")
+
+    async def _earlier(
+        self, request: pb.AskRequest, key: RequestKey | None, error: errors.OncopinionError
+    ) -> pb.AskResponse:
+        """A retry gets its opinion even if it could not be given again."""
+        if key and not (request.with_files or request.store_results):
+            with suppress(errors.UnavailableError):
+                stored = await self._registry.ReadOpinion(ReadOpinionRequest(request=key))
+                if stored.HasField("opinion"):
+                    return pb.AskResponse(opinion=stored.opinion)
+        raise error
+
+    async def _render(
+        self, response: pb.AskResponse, read: intake_pb2.CaseResult
+    ) -> pb.AskResponse:
+        if read.headers:
+            if any(assessment.HasField("recall") for assessment in response.opinion.assessments):
+                raise errors.NotAllowedError(
+                    f"opinion {response.opinion.id} is of a recalled version, and gets no files"
+                )
+            render = RenderRequest(opinion=response.opinion, headers=read.headers)
+            response.files.extend((await self._explanation.Render(render)).files)
+        return response
+
+    async def _store_results(self, response: pb.AskResponse) -> None:
+        opinion = response.opinion
         objects = [f.content for f in response.files if f.media_type == "application/dicom"]
+        if not objects:
+            return
         try:
-            await self._intake.StoreObjects(intake_pb2.StoreObjectsRequest(objects=objects))
-        except OncopinionError as error:
+            patients = names_of(opinion.case.patient)
+            await self._events.record(
+                Event(action=actions.CASE_EXPORTED, opinion=opinion.id, patients=patients)
+            )
+            await self._intake.StoreObjects(
+                intake_pb2.StoreObjectsRequest(
+                    objects=objects, organization=calls.who().organization
+                )
+            )
+        except errors.OncopinionError as error:
             raise type(error)(
-                f"opinion {response.opinion.id} is recorded, but its results are not all stored: "
-                f"{error}"
+                f"opinion {opinion.id} is recorded, but its results are not all stored: {error}"
             ) from None
 
 
 def _submission(request: _WithDocuments) -> intake_pb2.Submission:
     submission = intake_pb2.Submission(
-        documents=request.documents, assay=request.assay, subject=request.subject
+        documents=request.documents,
+        assay=request.assay,
+        subject=request.subject,
+        organization=calls.who().organization,
     )
-    if isinstance(request, gateway_pb2.AskRequest):
+    if isinstance(request, pb.AskRequest):
         submission.store_pixels, submission.needs_archive = True, request.store_results
         submission.with_headers = request.with_files or request.store_results
     return submission
-
-
-def _succeeded(result: _Result) -> _Result:
-    if result.HasField("failure"):
-        raise from_failure(result.failure)
-    return result

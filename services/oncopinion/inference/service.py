@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 
-from oncopinion.bundle.files import Bundle
-from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.inference.deployed import Deployed
 from oncopinion.inference.genomic.model import GenomicModel
 from oncopinion.inference.lesions.model import LesionModel
 from oncopinion.inference.served import ServedModel
+from oncopinion.knowledge.regions import is_genomic
 from oncopinion.platform import calls, contracts
-from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import (
+    NoModelError,
     NotFoundError,
     UnavailableError,
     UnknownLabelError,
@@ -21,48 +20,69 @@ from oncopinion.platform.errors import (
     to_failure,
 )
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.threads import repeating
 from oncopinion.v1 import inference_pb2 as pb
-from oncopinion.v1.opinion_pb2 import Contrast, ModelVersion
-from oncopinion.v1.registry_pb2 import ListDeploymentsRequest
+from oncopinion.v1.opinion_pb2 import Contrast
 
 _log = logging.getLogger(__name__)
-_POLL_SECONDS = 5
+_POLL_SECONDS = 1
 _START_UP_POLL_SECONDS = 0.2
 
 
 class InferenceService:
     def __init__(self, settings: Settings, registry: contracts.Registry) -> None:
         self._settings = settings
-        self._registry = registry
-        self._blobs = BlobStore(settings)
-        self._served: dict[str, ServedModel] = {}
+        self._deployed = Deployed(settings, registry)
+        self._under_way = 0
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Ready once the deployed models are loaded. It waits for a registry that is not up yet."""
-        waiting = False
+    async def running(self, *, waits: bool) -> AsyncIterator[None]:
+        """Ready once the champions are loaded. With `waits`, the registry may come up later."""
+        problem = None
         while True:
+            calls.on_behalf_of_nobody(self._settings.default_timeout_seconds)
             try:
-                await self._refresh()
+                await self._deployed.refresh(starting=True)
                 break
             except UnavailableError as error:
-                if not waiting:
-                    _log.warning("waiting for the registry: %s", error)
-                waiting = True
+                if not waits:
+                    raise
+                if problem != (problem := str(error)):
+                    _log.warning("waiting: %s", problem)
                 await asyncio.sleep(_START_UP_POLL_SECONDS)
-        watcher = asyncio.create_task(self._watch())
-        try:
+        async with repeating(
+            "asking the registry for changes", self._deployed.refresh, _POLL_SECONDS
+        ):
             yield
-        finally:
-            watcher.cancel()
 
     async def Predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        if any(item.refresh for item in request.items):
+            await self._deployed.refresh()
+        live = sum(not item.shadow for item in request.items)
+        self._under_way += live
+        try:
+            return await self._predict(request)
+        finally:
+            self._under_way -= live
+
+    async def ListLoadedModels(
+        self, request: pb.ListLoadedModelsRequest
+    ) -> pb.ListLoadedModelsResponse:
+        blanks = [model.blank for model in self._deployed.champions.values()]
+        return pb.ListLoadedModelsResponse(
+            models=[
+                pb.LoadedModel(model=b.model, device=b.device, notice=b.notice) for b in blanks
+            ],
+            problems=self._deployed.problems,
+        )
+
+    async def _predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         response = pb.PredictResponse()
         started: list[tuple[pb.PredictResult, Awaitable[pb.ModelOutput]]] = []
         for item in request.items:
             result = response.results.add()
             try:
-                started += [(result, work) for work in self._start(item)]
+                started += [(result, work) for work in await self._start(item, result)]
             except Exception as error:
                 result.failure.CopyFrom(to_failure(error))
         outputs = await asyncio.gather(*(work for _, work in started), return_exceptions=True)
@@ -75,17 +95,20 @@ class InferenceService:
                 result.outputs.append(output)
         return response
 
-    async def ListLoadedModels(
-        self, request: pb.ListLoadedModelsRequest
-    ) -> pb.ListLoadedModelsResponse:
-        blanks = [model.blank for model in self._served.values()]
-        return pb.ListLoadedModelsResponse(
-            models=[pb.LoadedModel(model=b.model, device=b.device, notice=b.notice) for b in blanks]
-        )
-
-    def _start(self, item: pb.PredictItem) -> list[Awaitable[pb.ModelOutput]]:
+    async def _start(
+        self, item: pb.PredictItem, result: pb.PredictResult
+    ) -> list[Awaitable[pb.ModelOutput]]:
         """The contrast goes to the models that have its labels."""
-        models = self._select(item)
+        if item.shadow:
+            shadow = self._deployed.shadows.get(item.model)
+            idle = self._under_way < self._settings.max_batch_size
+            return [_as_a_shadow(shadow, item)] if shadow and idle else []
+        if item.HasField("as_in"):
+            models = [await self._deployed.as_in(item.as_in)]
+        else:
+            models = self._named(item.model) if item.model else self._readers(item, result)
+            names = (model.version.name for model in models)
+            result.shadowed.extend(name for name in names if name in self._deployed.shadows)
         contrasts = [model.spelled_as_on_the_card(item.contrast) for model in models]
         if all(contrast is None for contrast in contrasts):
             labels = ", ".join(label for model in models for label in model.contrast_labels)
@@ -95,36 +118,35 @@ class InferenceService:
             for model, contrast in zip(models, contrasts, strict=True)
         ]
 
-    def _select(self, item: pb.PredictItem) -> list[ServedModel]:
-        models = list(self._served.values())
-        if not item.model:
-            return [model for model in models if model.reads(item.case)] or models
-        if named := self._served.get(item.model.strip().lower()):
-            return [named]
-        raise NotFoundError(f"no such model; the models are: {', '.join(self._served)}")
+    def _named(self, name: str) -> list[ServedModel]:
+        if model := self._deployed.champions.get(name.strip().lower()):
+            return [model]
+        names = ", ".join(self._deployed.champions) or "none"
+        raise NotFoundError(f"no such model is in service; the models are: {names}")
 
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            try:
-                await self._refresh()
-            except Exception as error:
-                _log.warning("the loaded models stay in service: %s", as_typed(error))
+    def _readers(self, item: pb.PredictItem, result: pb.PredictResult) -> list[ServedModel]:
+        case = item.case
+        models = [model for model in self._deployed.champions.values() if model.reads(case)]
+        unread = [
+            name
+            for name, sent, kind in (
+                ("genomic findings", is_genomic(case), GenomicModel),
+                ("images", case.studies, LesionModel),
+            )
+            if sent and not any(isinstance(model, kind) for model in models)
+        ]
+        if not models:
+            raise NoModelError(
+                f"no model in service reads {' or '.join(unread)}; see `oncopinion model list`"
+            )
+        result.warnings.extend(f"No model in service reads the {name}." for name in unread)
+        return models
 
-    async def _refresh(self) -> None:
-        calls.deadline.set(time.monotonic() + self._settings.default_timeout_seconds)
-        deployed = await self._registry.ListDeployments(ListDeploymentsRequest())
-        served = {}
-        for version in deployed.models:
-            current = self._served.get(version.name)
-            if current is None or current.version != version:
-                current = await asyncio.to_thread(self._load, version)
-            served[version.name] = current
-        self._served = served
 
-    def _load(self, version: ModelVersion) -> ServedModel:
-        bundle = Bundle.fetch(self._blobs, version.digest)
-        kind = GenomicModel if isinstance(bundle.card, GenomicCard) else LesionModel
-        model = kind(version, bundle, self._settings)
-        _log.info("%s version %s runs on %s", version.name, version.version, model.blank.device)
-        return model
+async def _as_a_shadow(model: ServedModel, item: pb.PredictItem) -> pb.ModelOutput:
+    try:
+        output = await model.assess(item.case, Contrast())
+    except Exception as error:
+        _log.warning("the shadow of %s failed: %s", item.model, as_typed(error))
+        return pb.ModelOutput(assessment=model.blank, failed=True)
+    return pb.ModelOutput(assessment=output.assessment)

@@ -6,7 +6,7 @@ from oncopinion.knowledge.genes import resolve_genes
 from oncopinion.knowledge.panels import Panels, find_panel
 from oncopinion.knowledge.regions import states_coverage
 from oncopinion.platform.errors import ConfigurationError, UnknownAssayError
-from oncopinion.platform.settings import AssaySettings
+from oncopinion.platform.sections import AssaySettings
 from oncopinion.v1 import case_pb2 as pb
 
 EXOME = "exome"

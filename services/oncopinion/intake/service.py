@@ -1,11 +1,9 @@
 """The intake service: documents in, Cases out."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
 
 from oncopinion.intake.formats import is_slow_to_read
 from oncopinion.intake.submissions import Submissions
@@ -16,19 +14,20 @@ from oncopinion.platform.parts import Joiner, first_part
 from oncopinion.platform.pixels import store_pixels
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import is_by_reference
+from oncopinion.platform.threads import in_pool
 from oncopinion.v1 import intake_pb2 as pb
 
 # A thread costs more than a small report takes; a large one must not stall the event loop.
 _INLINE_BYTES = 1 << 21
 _FETCHES_AT_ONCE = 8
-_Result = TypeVar("_Result")
 
 
 class IntakeService:
     def __init__(self, settings: Settings) -> None:
         gene_names()
         self._submissions = Submissions(settings)
-        self._store = partial(store_pixels, BlobStore(settings))
+        self._store = partial(store_pixels, BlobStore(settings, "pixels"))
+        # Threads of their own, so that a slow server holds up no other work.
         self._fetchers = ThreadPoolExecutor(_FETCHES_AT_ONCE)
 
     async def ReadCases(self, request: pb.ReadCasesRequest) -> pb.ReadCasesResponse:
@@ -36,7 +35,7 @@ class IntakeService:
             return pb.ReadCasesResponse(results=map(self._read, request.items))
 
         if any(is_by_reference(item.subject, len(item.documents)) for item in request.items):
-            return await self._while_fetching(read_all)
+            return await in_pool(self._fetchers, read_all)
         contents = [document.content for item in request.items for document in item.documents]
         if sum(map(len, contents)) <= _INLINE_BYTES and not any(map(is_slow_to_read, contents)):
             return read_all()
@@ -52,13 +51,10 @@ class IntakeService:
         return pb.ReadCaseInPartsResponse(result=await asyncio.to_thread(self._read, first, joiner))
 
     async def StoreObjects(self, request: pb.StoreObjectsRequest) -> pb.StoreObjectsResponse:
-        await self._while_fetching(partial(self._submissions.store, request.objects))
+        await in_pool(
+            self._fetchers, self._submissions.store, request.objects, request.organization
+        )
         return pb.StoreObjectsResponse()
-
-    async def _while_fetching(self, work: Callable[[], _Result]) -> _Result:
-        """In threads of their own, so that a slow server holds up no other work."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._fetchers, copy_context().run, work)
 
     def _read(self, submission: pb.Submission, joiner: Joiner | None = None) -> pb.CaseResult:
         try:

@@ -9,7 +9,8 @@ from oncopinion.intake.linking import Linking
 from oncopinion.intake.reader import read_case
 from oncopinion.knowledge.panels import Panels
 from oncopinion.platform.errors import ConfigurationError, InputError
-from oncopinion.platform.settings import ServerSettings, Settings
+from oncopinion.platform.sections import Servers, ServerSettings
+from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import is_by_reference, wants_record
 from oncopinion.v1.case_pb2 import Subject
 from oncopinion.v1.intake_pb2 import CaseResult, Submission
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from oncopinion.intake.dicom.case import StorePixels
 
 _LONGEST_NAME = 512
+_UNSET = "for the caller's organization, the settings have no"
 
 
 class Submissions:
@@ -28,12 +30,14 @@ class Submissions:
     def read(
         self, submission: Submission, contents: list[bytes], store: "StorePixels | None" = None
     ) -> CaseResult:
-        subject = submission.subject
+        subject, servers = submission.subject, self._settings.servers_of(submission.organization)
         if len(subject.patient) > _LONGEST_NAME:
             raise InputError(f"the patient's id is over {_LONGEST_NAME} characters")
         if submission.needs_archive:
-            self._archive()
-        fetched = is_by_reference(subject, len(contents)) and self._fetch(subject, len(contents))
+            _archive(servers)
+        fetched = is_by_reference(subject, len(contents)) and _fetch(
+            servers, subject, len(contents)
+        )
         return read_case(
             contents,
             submission.assay,
@@ -44,29 +48,31 @@ class Submissions:
             with_headers=submission.with_headers,
         )
 
-    def store(self, objects: Sequence[bytes]) -> None:
+    def store(self, objects: Sequence[bytes], organization: str = "") -> None:
         from oncopinion.intake.remote.dicomweb import store_objects
 
         if objects:
-            store_objects(self._archive(), objects)
+            store_objects(_archive(self._settings.servers_of(organization)), objects)
 
-    def _fetch(self, subject: Subject, documents: int) -> dict[str, bytes]:
-        # Most requests fetch nothing, and these imports take a third of a second.
-        from oncopinion.intake.remote.fhir import fetch_record
 
-        fetched = {}
-        if wants_record(subject, documents):
-            if not self._settings.fhir:
-                raise ConfigurationError("no record can be fetched: the settings have no `fhir`")
-            fetched[FETCHED_RECORD] = fetch_record(self._settings.fhir, subject.patient.strip())
-        if subject.study_uids:
-            from oncopinion.intake.remote.dicomweb import fetch_studies
+def _fetch(servers: Servers, subject: Subject, documents: int) -> dict[str, bytes]:
+    # Most requests fetch nothing, and these imports take a third of a second.
+    from oncopinion.intake.remote.fhir import fetch_record
 
-            objects = fetch_studies(self._archive(), subject.study_uids)
-            fetched |= {f"fetched object {n}": one for n, one in enumerate(objects, start=1)}
-        return fetched
+    fetched = {}
+    if wants_record(subject, documents):
+        if not servers.fhir:
+            raise ConfigurationError(f"no record can be fetched: {_UNSET} `fhir`")
+        fetched[FETCHED_RECORD] = fetch_record(servers.fhir, subject.patient.strip())
+    if subject.study_uids:
+        from oncopinion.intake.remote.dicomweb import fetch_studies
 
-    def _archive(self) -> ServerSettings:
-        if not self._settings.dicomweb:
-            raise ConfigurationError("there is no archive: the settings have no `dicomweb`")
-        return self._settings.dicomweb
+        objects = fetch_studies(_archive(servers), subject.study_uids)
+        fetched |= {f"fetched object {n}": one for n, one in enumerate(objects, start=1)}
+    return fetched
+
+
+def _archive(servers: Servers) -> ServerSettings:
+    if not servers.dicomweb:
+        raise ConfigurationError(f"there is no archive: {_UNSET} `dicomweb`")
+    return servers.dicomweb

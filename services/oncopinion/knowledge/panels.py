@@ -7,14 +7,16 @@ from pathlib import Path
 import orjson
 
 from oncopinion.platform.errors import ConfigurationError
-from oncopinion.platform.files import exclusively
+from oncopinion.platform.files import exclusively, open_private
+
+PANELS_FILE = "panels.json"
 
 _FORMAT = 1
 
 
 class Panels:
     def __init__(self, home: Path) -> None:
-        self._path = home.expanduser() / "panels.json"
+        self._path = home.expanduser() / PANELS_FILE
 
     def current(self) -> dict[str, list[str]]:
         """Read at each use, so that a running service sees what was just loaded."""
@@ -30,7 +32,8 @@ class Panels:
         with exclusively(self._path.with_suffix(".lock")):
             kept = {n: genes for n, genes in self.current().items() if not find_panel(panels, n)}
             staged = self._path.with_suffix(".partial")
-            staged.write_bytes(orjson.dumps({"format": _FORMAT, "panels": {**kept, **panels}}))
+            with open_private(staged, "wb") as file:
+                file.write(orjson.dumps({"format": _FORMAT, "panels": {**kept, **panels}}))
             staged.replace(self._path)
 
 

@@ -1,57 +1,72 @@
-"""Local mode's access control: one token in the home folder, and loopback only."""
+"""The secrets of a home folder, which stand in for OIDC and mutual TLS on loopback."""
 
+import getpass
 import hmac
-import ipaddress
+import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from oncopinion.platform.access import ROLES
 from oncopinion.platform.errors import ConfigurationError, UnauthenticatedError
 from oncopinion.platform.files import own_secret
 from oncopinion.platform.settings import Settings
+from oncopinion.v1.registry_pb2 import Caller
 
-LOCAL_ACTOR = "local-token"
+USERS_TOKEN, SERVICES_TOKEN = "token", "service-token"
+ACTOR_KEY, CALLER_KEY = "oncopinion-actor-bin", "oncopinion-caller-bin"
+SERVICE_KEY = "oncopinion-service"
+PRODUCT = Caller(actor="oncopinion")
+LOCAL_PREFIX = "local:"
+
+_LONGEST_NAME = 256
 
 
-def token_path(settings: Settings) -> Path:
-    return settings.private_home() / "token"
-
-
-def server_token(settings: Settings) -> str:
-    if token := own_secret(token_path(settings)):
+def home_token(settings: Settings, name: str) -> str:
+    path = settings.private_home() / name
+    if token := own_secret(path):
         return token
-    raise ConfigurationError(f"{token_path(settings)} is empty; delete it to get a new token")
+    raise ConfigurationError(f"{path} is empty; delete it to get a new token")
 
 
-def client_token(settings: Settings) -> str:
+def read_token(path: Path) -> str:
     try:
-        return token_path(settings).read_text().strip()
+        return path.read_text(encoding="utf-8-sig").strip()
     except FileNotFoundError:
         raise UnauthenticatedError(
-            f"there is no token at {token_path(settings)}; start `oncopinion serve` first, or set "
-            "ONCOPINION_HOME to the server's"
+            f"there is no token at {path}; start `oncopinion serve` first, or set "
+            "ONCOPINION_HOME to the server's, or ONCOPINION_TOKEN_FILE"
         ) from None
 
 
-def authenticate(authorization: str, token: str) -> str:
-    """The caller's name."""
-    scheme, _, given = authorization.partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), token.encode()):
+def bearer(metadata: Mapping[str, Any]) -> str:
+    scheme, _, token = str(metadata.get("authorization", "")).partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise UnauthenticatedError("send `authorization: Bearer TOKEN`")
+    return token.strip()
+
+
+def require_token(metadata: Mapping[str, Any], token: str, name: str) -> None:
+    if not hmac.compare_digest(bearer(metadata).encode(), token.encode()):
         raise UnauthenticatedError(
-            "send `authorization: Bearer TOKEN`, with the file `token` of the server's home folder"
+            f"the token is not the file `{name}` of the server's home folder"
         )
-    return LOCAL_ACTOR
 
 
-def loopback_address(address: str) -> str:
-    """Calls are not encrypted, so neither servers nor clients may leave the machine."""
-    host, _, port = address.rpartition(":")
-    # gRPC counts a name as bound if any one of its addresses is, which hides an occupied port.
-    host = "127.0.0.1" if host == "localhost" else host
+def own_name(settings: Settings) -> str:
     try:
-        if ipaddress.ip_address(host.strip("[]")).is_loopback and 0 <= int(port) < 1 << 16:
-            return f"{host}:{port}"
-    except ValueError:
-        pass
-    raise ConfigurationError(
-        f"{address} is not a loopback address with a port, such as 127.0.0.1:50051; "
-        "calls are not encrypted, so no other is allowed"
-    )
+        return settings.actor or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"
+
+
+def local_caller(settings: Settings, name: str) -> Caller:
+    """Nobody checks the name, so in production it can neither approve nor see a case."""
+    roles = ROLES if settings.mode == "local" else ["auditor"]
+    return Caller(actor=LOCAL_PREFIX + checked_name(name, "the actor"), roles=roles)
+
+
+def checked_name(name: object, what: str) -> str:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+        raise UnauthenticatedError(f"{what} must be a text of 1 to {_LONGEST_NAME} characters")
+    return name

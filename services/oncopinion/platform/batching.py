@@ -56,6 +56,7 @@ class Batcher(Generic[Item, Result]):
 
     async def _work(self) -> None:
         self._starting = False
+        calls.caller.set(None)  # A batch is of several callers.
         try:
             while batch := self._take():
                 self._wake_worker()

@@ -53,6 +53,10 @@ class Registry(Protocol):
         self, request: registry_pb2.ReadOpinionRequest
     ) -> registry_pb2.ReadOpinionResponse: ...
 
-    async def CheckAuditLog(
-        self, request: registry_pb2.CheckAuditLogRequest
-    ) -> registry_pb2.CheckAuditLogResponse: ...
+    async def RecordEvents(
+        self, request: registry_pb2.RecordEventsRequest
+    ) -> registry_pb2.RecordEventsResponse: ...
+
+    async def RecordShadows(
+        self, request: registry_pb2.RecordShadowsRequest
+    ) -> registry_pb2.RecordShadowsResponse: ...

@@ -57,12 +57,32 @@ class TooLargeError(InputError, reason="TOO_LARGE"):
     """The request is past a stated limit."""
 
 
+class RequestIdReusedError(InputError, reason="REQUEST_ID_REUSED"):
+    """The request id was sent before with other documents or another question."""
+
+
+class BundleRejectedError(InputError, reason="BUNDLE_REJECTED"):
+    """A bundle fails the automatic checks or the site's policy."""
+
+
 class NotFoundError(OncopinionError, reason="NOT_FOUND"):
     """No model, opinion, patient or study has that name."""
 
 
 class UnauthenticatedError(OncopinionError, reason="UNAUTHENTICATED"):
     """The token is missing or wrong."""
+
+
+class PermissionDeniedError(OncopinionError, reason="PERMISSION_DENIED"):
+    """The caller is known, and may not do this."""
+
+
+class NotAllowedError(OncopinionError, reason="NOT_ALLOWED"):
+    """The version's state does not allow the step."""
+
+
+class NoModelError(OncopinionError, reason="NO_MODEL"):
+    """No model in service reads this kind of document."""
 
 
 class UnavailableError(OncopinionError, reason="UNAVAILABLE"):

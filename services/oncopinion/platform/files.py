@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 
 def create_once(path: Path, *pieces: bytes | memoryview) -> None:
@@ -19,6 +20,20 @@ def create_once(path: Path, *pieces: bytes | memoryview) -> None:
         staged.flush()
         os.fsync(staged.fileno())
         os.link(staged.name, path)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Without it, a power cut can lose a new file whose content was synced."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_private(path: Path, mode: str = "ab") -> IO[bytes]:
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def own_secret(path: Path) -> str:
@@ -29,7 +44,7 @@ def own_secret(path: Path) -> str:
 
 @contextmanager
 def exclusively(lock: Path) -> Iterator[None]:
-    with lock.open("a") as file:
+    with open_private(lock) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
@@ -37,7 +52,7 @@ def exclusively(lock: Path) -> Iterator[None]:
 @contextmanager
 def present(lock: Path) -> Iterator[bool]:
     """Marks the caller as present until it leaves or dies. True if nobody else was."""
-    with lock.open("a") as file:
+    with open_private(lock) as file:
         alone = False
         with suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

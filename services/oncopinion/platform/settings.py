@@ -4,9 +4,9 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -16,77 +16,32 @@ from pydantic_settings import (
 )
 
 from oncopinion.platform.errors import ConfigurationError
+from oncopinion.platform.sections import (
+    AssaySettings,
+    FhirSettings,
+    GatewayTls,
+    OidcSettings,
+    PolicyRule,
+    Servers,
+    ServerSettings,
+    ServiceTls,
+    describe_invalid,
+)
 
 Device = Literal["auto", "cpu", "cuda"]
 
 _KUBERNETES = re.compile("_PORT|_SERVICE_")
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-
-
-class Strict(BaseModel):
-    """The base of all that people write: a misspelled key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class AssaySettings(Strict):
-    """One of a laboratory's tests."""
-
-    genes: list[str] = []
-    exome: bool = False
-    panel: str = ""
-    change_types: list[Literal["small_variant", "copy_number", "fusion"]] = []
-    order_codes: list[str] = Field(default=[], description="`system|code`, or a bare code")
-
-    @model_validator(mode="after")
-    def _says_what_is_tested(self) -> Self:
-        if bool(self.genes) + self.exome + bool(self.panel) != 1:
-            raise ValueError("give one of `genes`, `panel` and `exome = true`")
-        return self
-
-
-class ServerSettings(Strict):
-    url: HttpUrl
-    ca_file: Path | None = None
-    allow_http: bool = False
-    authorization_file: Path | None = None  # Holds the header's value, and is read at each fetch.
-
-    @model_validator(mode="after")
-    def _is_private(self) -> Self:
-        self.check_address(self.url)
-        return self
-
-    def check_address(self, url: HttpUrl) -> None:
-        if url.username or url.query or url.fragment:
-            raise ValueError("an address must hold no password, query or fragment")
-        if url.scheme == "http" and not (self.allow_http or url.host in _LOOPBACK):
-            raise ValueError("use https, or set `allow_http` to send patient data unencrypted")
-
-
-class SmartSettings(Strict):
-    client_id: str
-    key_file: Path
-    key_id: str
-    token_url: HttpUrl | None = None
-    scope: str = ""
-
-
-class FhirSettings(ServerSettings):
-    smart: SmartSettings | None = None
-    searches: list[Annotated[str, Field(pattern=r"^[A-Z]\w+(\?.+)?$")]] = [
-        "Condition",
-        "DiagnosticReport",
-        "Observation",
-        "Procedure",
-        "ServiceRequest",
-        "Specimen",
-    ]
-
-    @model_validator(mode="after")
-    def _has_a_private_token_url(self) -> Self:
-        if self.smart and self.smart.token_url:
-            self.check_address(self.smart.token_url)
-        return self
+# What ties the services to a site's records.
+_OF_THE_SITE = (
+    "mode",
+    "database_url",
+    "blob_url",
+    "audit_key_file",
+    "mlflow_uri",
+    "policy",
+    "retention_days",
+    "oidc",
+)
 
 
 class Settings(BaseSettings):
@@ -95,6 +50,7 @@ class Settings(BaseSettings):
     )
 
     home: Path = Field(default_factory=lambda: Path.home() / ".oncopinion")
+    mode: Literal["local", "production"] = "local"
     gateway_address: str = "127.0.0.1:50051"
     intake_address: str = "127.0.0.1:50052"
     inference_address: str = "127.0.0.1:50053"
@@ -112,6 +68,26 @@ class Settings(BaseSettings):
     patient_id_systems: dict[str, str] = {}
     fhir: FhirSettings | None = None
     dicomweb: ServerSettings | None = None
+    organizations: dict[str, Servers] = {}
+    gateway_tls: GatewayTls | None = None
+    service_tls: ServiceTls | None = None
+    oidc: OidcSettings | None = None
+    token_file: Path | None = None
+    actor: str | None = None
+    database_url: SecretStr | None = None
+    blob_url: str | None = Field(default=None, pattern=r"^s3://[^/]+")
+    audit_key_file: Path | None = None
+    retention_days: float | None = Field(default=None, gt=0, le=100_000)
+    policy: list[PolicyRule] = []
+    check_seconds: float = Field(default=45, gt=0)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.mode == "production" and self.bundles:
+            raise ValueError("`bundles` is for local mode; use `oncopinion model register`")
+        if self.database_url and not self.audit_key_file:
+            raise ValueError("`database_url` needs `audit_key_file`, which all replicas share")
+        return self
 
     @classmethod
     def settings_customise_sources(
@@ -129,6 +105,16 @@ class Settings(BaseSettings):
     def address_of(self, service: str) -> str:
         return str(getattr(self, f"{service}_address"))
 
+    def servers_of(self, organization: str) -> Servers:
+        if not organization:
+            return Servers(fhir=self.fhir, dicomweb=self.dicomweb)
+        return self.organizations.get(organization, Servers())
+
+    def apart(self, home: Path) -> Self:
+        """The same settings, with all state in `home` and none shared with the site."""
+        defaults = {name: type(self).model_fields[name].default for name in _OF_THE_SITE}
+        return self.model_copy(update=defaults | {"home": home})
+
     def private_home(self) -> Path:
         """The folder of local state, made on first use and closed to other users."""
         home = self.home.expanduser().resolve()
@@ -145,10 +131,6 @@ def _read_file(home: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"cannot read the settings in {path}: {error}") from None
-
-
-def describe_invalid(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
 
 
 def load_settings() -> Settings:

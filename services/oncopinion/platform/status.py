@@ -1,5 +1,6 @@
 """Typed errors as gRPC statuses, and back."""
 
+import re
 from typing import Any
 
 import grpc
@@ -10,16 +11,22 @@ from oncopinion.platform import errors
 from oncopinion.v1.failure_pb2 import Failure
 
 DOMAIN = "oncopinion"
+_HANDSHAKE = re.compile("SSL_ERROR|handshake failed|verification|Peer name", re.IGNORECASE)
+_LONGEST_MESSAGE = 2000  # gRPC drops trailers of over 8 KiB.
 _DETAILS = "grpc-status-details-bin"
 _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
     errors.TooLargeError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.RequestIdReusedError: grpc.StatusCode.ALREADY_EXISTS,
     errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
     errors.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    errors.PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
     errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
     errors.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
     errors.ConfigurationError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.RemoteError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.NotAllowedError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.NoModelError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.IntegrityError: grpc.StatusCode.DATA_LOSS,
     errors.OncopinionError: grpc.StatusCode.INTERNAL,
 }
@@ -27,7 +34,7 @@ _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
 
 def to_status(error: errors.OncopinionError) -> grpc.Status:
     code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-    status = status_pb2.Status(code=code.value[0], message=str(error))
+    status = status_pb2.Status(code=code.value[0], message=str(error)[:_LONGEST_MESSAGE])
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
     return rpc_status.to_status(status)
 
@@ -42,7 +49,13 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
                 return errors.from_failure(Failure(reason=info.reason, message=status.message))
     code = error.code()
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-        return errors.UnavailableError(f"{peer} cannot be reached; is it running?")
+        if _HANDSHAKE.search(error.details() or ""):
+            return errors.UnavailableError(
+                f"TLS with {peer} failed; check the certificates, their names and the CA"
+            )
+        return errors.UnavailableError(
+            f"{peer} cannot be reached; is it running, with the same TLS settings?"
+        )
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.DeadlineExceededError(f"{peer} did not answer in time")
     kind = next((kind for kind, its in _CODES.items() if its == code), errors.InternalError)

@@ -1,6 +1,6 @@
-"""What a request asks to have fetched."""
+"""Whom a request is about, and what it asks to have fetched."""
 
-from oncopinion.v1.case_pb2 import Subject
+from oncopinion.v1.case_pb2 import Patient, Subject
 
 
 def wants_record(subject: Subject, documents: int) -> bool:
@@ -9,3 +9,7 @@ def wants_record(subject: Subject, documents: int) -> bool:
 
 def is_by_reference(subject: Subject, documents: int) -> bool:
     return wants_record(subject, documents) or bool(subject.study_uids)
+
+
+def names_of(patient: Patient) -> list[str]:
+    return [patient.id, *patient.identifiers]

@@ -1,70 +1,187 @@
 """Stored opinions. Each write and each read commits with its audit record."""
 
+import uuid
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sql
 
-from oncopinion.platform.errors import IntegrityError, NotFoundError
-from oncopinion.registry.audit import OPINION_GIVEN, OPINION_READ, STORED_CONTENT, AuditLog
-from oncopinion.registry.database import Database, audit_log, opinions
+from oncopinion.platform import actions, errors
+from oncopinion.platform.subjects import names_of
+from oncopinion.registry.audit.log import Entry, event, named
+from oncopinion.registry.models.catalog import Catalog
+from oncopinion.registry.storage.tables import STORED_CONTENT, audit_log, opinion_pixels, opinions
+from oncopinion.registry.store import Store
+from oncopinion.v1 import registry_pb2 as pb
 from oncopinion.v1.opinion_pb2 import AuditReceipt, Opinion
-from oncopinion.v1.registry_pb2 import OpinionRecord
 
-_INSERT = opinions.insert()
+WITH_RECORDS = sql.select(audit_log, STORED_CONTENT).join_from(
+    opinions, audit_log, opinions.c.sequence == audit_log.c.sequence
+)
+
+_INSERT, _INSERT_PIXELS = opinions.insert(), opinion_pixels.insert()
+_TAKEN = sql.select(opinions.c.request).where(
+    opinions.c.request.in_(sql.bindparam("keys", expanding=True))
+)
+_NOT_FOUND = "no opinion has that id"
+
+
+class _New(NamedTuple):
+    record: pb.OpinionRecord
+    content: bytes
+    entry: Entry
+    result: pb.RecordResult
+
+
+def about(given: Entry) -> Entry:
+    """What a later record repeats of the one with which an opinion was given."""
+    return {name: given.get(name) for name in ("organization", "opinion", "patients", "models")}
+
+
+def opinion_id(text: str) -> str:
+    try:
+        return str(uuid.UUID(text.strip()))
+    except ValueError:
+        raise errors.NotFoundError(_NOT_FOUND) from None
 
 
 class OpinionStore:
-    def __init__(self, database: Database, log: AuditLog) -> None:
-        self._database = database
-        self._log = log
+    def __init__(self, store: Store) -> None:
+        self._store, self._log = store, store.log
 
-    def record(self, records: Sequence[OpinionRecord]) -> list[AuditReceipt]:
-        if not records:
-            return []
-        contents = [record.opinion.SerializeToString() for record in records]
-        events = [
-            self._event(OPINION_GIVEN, record.actor, record.opinion, content)
-            for record, content in zip(records, contents, strict=True)
-        ]
-        with self._database.writing() as connection:
-            receipts = self._log.append(connection, events)
-            connection.execute(
-                _INSERT,
-                [
-                    {"sequence": receipt.sequence, "id": record.opinion.id, "content": content}
-                    for receipt, record, content in zip(receipts, records, contents, strict=True)
-                ],
+    def record(self, records: Sequence[pb.OpinionRecord]) -> pb.RecordOpinionsResponse:
+        response = pb.RecordOpinionsResponse()
+        items = [self._prepared(record, response.results.add()) for record in records]
+        keys = [item.entry["request"] for item in items if "request" in item.entry]
+        with self._store.database.writing() as connection:
+            catalog = self._store.catalog_in(connection)
+            taken = set(connection.scalars(_TAKEN, {"keys": keys})) if keys else set()
+            fresh, repeated = [], []
+            for item in items:
+                if "request" in item.entry and item.entry["request"] in taken:
+                    repeated.append(item)
+                elif all(catalog.may_answer(model["digest"]) for model in item.entry["models"]):
+                    fresh.append(item)
+                    taken.add(item.entry.get("request"))
+                else:
+                    item.result.stale = True
+            self._insert(connection, fresh, catalog)
+            for record, _, _, result in repeated:
+                found = self._repeat(connection, record.request, record.caller)
+                if isinstance(found, Opinion):
+                    result.earlier.CopyFrom(found)
+                else:
+                    result.failure.CopyFrom(errors.to_failure(found or errors.InternalError()))
+        return response
+
+    def read(self, request: pb.ReadOpinionRequest, caller: pb.Caller) -> Opinion | None:
+        with self._store.database.writing() as connection:
+            if request.HasField("request"):
+                found = self._repeat(connection, request.request, caller)
+            else:
+                action = actions.OPINION_REPLAYED if request.for_replay else actions.OPINION_READ
+                found = self._by_id(connection, opinion_id(request.id), caller, action)
+        # Raised only now, so that the record of a denial is committed.
+        if isinstance(found, Exception):
+            raise found
+        return found
+
+    def _prepared(self, record: pb.OpinionRecord, result: pb.RecordResult) -> _New:
+        opinion, keys = record.opinion, self._log.keys
+        content = opinion.SerializeToString()
+        entry = event(
+            actions.OPINION_GIVEN,
+            record.caller,
+            opinion=opinion.id,
+            patients=keys.pseudonyms(names_of(opinion.case.patient)),
+            models=named(assessment.model for assessment in opinion.assessments),
+            content=keys.digest(content),
+            **(self._request_fields(record.request, record.caller) if record.request.id else {}),
+        )
+        return _New(record, content, entry, result)
+
+    def _request_fields(self, request: pb.RequestKey, caller: pb.Caller) -> dict[str, str]:
+        """Keyed, since a caller may build its ids from a patient's."""
+        whose = orjson.dumps([caller.organization, caller.actor, request.id])
+        digest = self._log.keys.digest
+        return {"request": digest(whose)[:32], "asked": digest(request.fingerprint)[:32]}
+
+    def _insert(self, connection: sql.Connection, items: list[_New], catalog: Catalog) -> None:
+        rows, pixels = [], []
+        receipts = self._log.append(connection, [item.entry for item in items])
+        for (record, content, entry, result), receipt in zip(items, receipts, strict=True):
+            names = {"id": entry["opinion"], "request": entry.get("request")}
+            rows.append({"sequence": receipt.sequence, "content": content, **names})
+            digests = {image.pixels for image in record.opinion.case.images if image.pixels}
+            pixels += [{"opinion": receipt.sequence, "digest": digest} for digest in digests]
+            _add_provenance(result.added, entry, receipt, catalog)
+        for insert, values in ((_INSERT, rows), (_INSERT_PIXELS, pixels)):
+            if values:
+                connection.execute(insert, values)
+
+    def _repeat(
+        self, connection: sql.Connection, request: pb.RequestKey, caller: pb.Caller
+    ) -> Opinion | errors.OncopinionError | None:
+        fields = self._request_fields(request, caller)
+        row = connection.execute(
+            WITH_RECORDS.where(opinions.c.request == fields["request"])
+        ).first()
+        if row is None:
+            return None
+        given = self._log.opened(row)
+        if given.get("request") != fields["request"]:
+            return _mismatch(row)
+        if given["asked"] != fields["asked"]:
+            return errors.RequestIdReusedError(
+                "this request id was sent before with other documents or another question"
             )
-        return receipts
+        return self._disclosed(connection, row, given, caller, actions.OPINION_REPEATED)
 
-    def read(self, opinion_id: str, actor: str) -> Opinion:
-        query = sql.select(STORED_CONTENT, audit_log).join_from(opinions, audit_log)
-        with self._database.writing() as connection:
-            row = connection.execute(query.where(opinions.c.id == opinion_id)).first()
-            if row is None:
-                raise NotFoundError("no opinion has that id")
-            given = orjson.loads(row.entry)
-            if (given.get("opinion"), given.get("content")) != (
-                opinion_id,
-                self._log.keyed_digest(row.content),
-            ):
-                raise IntegrityError(f"the opinion does not match audit record {row.sequence}")
-            opinion = Opinion.FromString(row.content)
-            self._log.append(connection, [self._event(OPINION_READ, actor, opinion, row.content)])
-        opinion.audit.CopyFrom(AuditReceipt(sequence=row.sequence, hash=row.hash))
+    def _by_id(
+        self, connection: sql.Connection, name: str, caller: pb.Caller, action: str
+    ) -> Opinion | errors.OncopinionError:
+        if (row := connection.execute(WITH_RECORDS.where(opinions.c.id == name)).first()) is None:
+            return errors.NotFoundError(_NOT_FOUND)
+        given = self._log.opened(row)
+        if given.get("opinion") != name:
+            return _mismatch(row)
+        if given.get("organization", "") != caller.organization:
+            # Filed under the owner, whose auditors should know. The caller learns nothing.
+            reason = "the caller is of another organization"
+            denial = event(actions.CALL_DENIED, caller, **about(given), reason=reason)
+            self._log.append(connection, [denial])
+            return errors.NotFoundError(_NOT_FOUND)
+        return self._disclosed(connection, row, given, caller, action)
+
+    def _disclosed(
+        self, connection: sql.Connection, row: Any, given: Entry, caller: pb.Caller, action: str
+    ) -> Opinion | errors.OncopinionError:
+        if row.content is None:
+            return errors.NotFoundError("the opinion has been erased")
+        if given.get("content") != self._log.keys.digest(row.content):
+            return _mismatch(row)
+        self._log.append(connection, [event(action, caller, **about(given))])
+        opinion, catalog = Opinion.FromString(row.content), self._store.catalog_in(connection)
+        _add_provenance(opinion, given, AuditReceipt(sequence=row.sequence, hash=row.hash), catalog)
+        for assessment in opinion.assessments:
+            version = catalog.versions[assessment.model.digest]
+            if version.HasField("recall"):
+                assessment.recall.CopyFrom(version.recall)
+                assessment.notice = (
+                    f"RECALLED on {version.recall.time.ToDatetime():%Y-%m-%d}; do not rely on "
+                    f"this answer. Reason: {version.recall.reason.rstrip('.')}. {assessment.notice}"
+                )
         return opinion
 
-    def _event(
-        self, action: str, actor: str, opinion: Opinion, content: bytes
-    ) -> dict[str, object]:
-        patient = opinion.case.patient
-        names = filter(None, (patient.id, *patient.identifiers))
-        return {
-            "action": action,
-            "actor": actor,
-            "opinion": opinion.id,
-            "content": self._log.keyed_digest(content),
-            "patient": [self._log.keyed_digest(name.encode()) for name in names],
-            "models": [assessment.model.digest for assessment in opinion.assessments],
-        }
+
+def _add_provenance(
+    opinion: Opinion, given: Entry, receipt: AuditReceipt, catalog: Catalog
+) -> None:
+    opinion.audit.CopyFrom(receipt)
+    for model in given["models"]:
+        opinion.approvals.append(catalog.approval_at(model["digest"], receipt.sequence))
+
+
+def _mismatch(row: Any) -> errors.IntegrityError:
+    return errors.IntegrityError(f"the opinion does not match audit record {row.sequence}")

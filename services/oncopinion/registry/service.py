@@ -1,62 +1,130 @@
 """The registry service: the only one that holds mutable state."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing
+import logging
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager
 
+import orjson
+
+from oncopinion.platform import calls
+from oncopinion.platform.auth import PRODUCT
+from oncopinion.platform.errors import InputError
 from oncopinion.platform.files import exclusively, present
 from oncopinion.platform.settings import Settings
-from oncopinion.registry.audit import AuditLog
-from oncopinion.registry.database import Database
-from oncopinion.registry.models import ModelStore
+from oncopinion.platform.threads import in_pool, repeating
+from oncopinion.registry.audit.log import event
+from oncopinion.registry.audit.service import AuditService
+from oncopinion.registry.models import shipped
+from oncopinion.registry.models.lifecycle import require_mode
+from oncopinion.registry.models.service import ModelService
+from oncopinion.registry.models.shadows import record_shadows
 from oncopinion.registry.opinions import OpinionStore
+from oncopinion.registry.retention import erase_expired, sweep_pixels
+from oncopinion.registry.store import Store
 from oncopinion.v1 import registry_pb2 as pb
 
-DATABASE_FILE = "registry.db"
-_START_UP_LOCK = "start-up.lock"
+_log = logging.getLogger(__name__)
+_HOUR, _MLFLOW_SECONDS = 3600, 600
 
 
-class RegistryService:
+class RegistryService(ModelService, AuditService):
     def __init__(self, settings: Settings) -> None:
-        self._home = settings.private_home()
-        # Several commands may meet a new home folder at once.
-        with exclusively(self._home / _START_UP_LOCK):
-            self._database = Database(self._home / DATABASE_FILE)
-            with self._database.writing() as connection:
-                self._log = AuditLog(connection, self._home / "audit.key")
-        self._opinions = OpinionStore(self._database, self._log)
-        self._models = ModelStore(settings, self._database, self._log)
+        super().__init__(Store(settings), ThreadPoolExecutor(2))
+        self._opinions = OpinionStore(self._store)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Only a process that has the home folder to itself changes what is served."""
-        with closing(self._database), ExitStack() as presence:
-            with exclusively(self._home / _START_UP_LOCK):
-                if (
-                    presence.enter_context(present(self._home / "in-use.lock"))
-                    or not self._models.deployments()
-                ):
-                    self._models.deploy_configured()
-                else:
-                    self._models.require_configured()
+        try:
+            yield
+        finally:
+            self.finish_work()
+            self._scanners.shutdown(cancel_futures=True)
+            self._store.close()
+
+    @asynccontextmanager
+    async def deploying(self, *, serves: bool) -> AsyncIterator[None]:
+        """Takes the steps of start-up. Only a server puts a database into production."""
+        store, before = self._store, self._store.catalog()
+        require_mode(store, before)
+        with ExitStack() as presence:
+            if store.settings.mode == "local":
+                self._deploy_for_evaluation(presence)
+            elif serves:
+                shipped.begin_production(store)
+            if len(store.catalog().steps) > len(before.steps):
+                for warning in await self.tell_mlflow():
+                    _log.warning("%s", warning)
+            yield
+
+    @asynccontextmanager
+    async def housekeeping(self) -> AsyncIterator[None]:
+        async with (
+            repeating("retention", lambda: in_pool(self._scanners, self._expire), _HOUR, first=0),
+            repeating("the checkpoint", self._log_checkpoint, _HOUR),
+            repeating("the check of MLflow", lambda: self.update_mlflow("live"), _MLFLOW_SECONDS),
+        ):
             yield
 
     async def ListDeployments(
         self, request: pb.ListDeploymentsRequest
     ) -> pb.ListDeploymentsResponse:
-        return pb.ListDeploymentsResponse(models=await asyncio.to_thread(self._models.deployments))
+        catalog = await asyncio.to_thread(self._store.catalog)
+        champions, shadows = (
+            [catalog.versions[digest].model for _, digest in sorted(held.items())]
+            for held in (catalog.champions, catalog.shadows)
+        )
+        withdrawn = [digest for digest in catalog.versions if not catalog.may_answer(digest)]
+        return pb.ListDeploymentsResponse(champions=champions, shadows=shadows, withdrawn=withdrawn)
 
     async def RecordOpinions(self, request: pb.RecordOpinionsRequest) -> pb.RecordOpinionsResponse:
-        receipts = await asyncio.to_thread(self._opinions.record, request.items)
-        return pb.RecordOpinionsResponse(results=receipts)
+        return await asyncio.to_thread(self._opinions.record, request.items)
+
+    async def RecordEvents(self, request: pb.RecordEventsRequest) -> pb.RecordEventsResponse:
+        await asyncio.to_thread(self._record_events, request.items)
+        return pb.RecordEventsResponse()
+
+    async def RecordShadows(self, request: pb.RecordShadowsRequest) -> pb.RecordShadowsResponse:
+        await asyncio.to_thread(record_shadows, self._store, request.items)
+        return pb.RecordShadowsResponse()
 
     async def ReadOpinion(self, request: pb.ReadOpinionRequest) -> pb.ReadOpinionResponse:
-        opinion = await asyncio.to_thread(self._opinions.read, request.id, request.actor)
+        opinion = await asyncio.to_thread(self._opinions.read, request, calls.who())
         return pb.ReadOpinionResponse(opinion=opinion)
 
-    async def CheckAuditLog(self, request: pb.CheckAuditLogRequest) -> pb.CheckAuditLogResponse:
-        return pb.CheckAuditLogResponse(report=await asyncio.to_thread(self.verify))
+    def _deploy_for_evaluation(self, presence: ExitStack) -> None:
+        """Only a process that has the home folder to itself changes what is served."""
+        store, home = self._store, self._store.settings.private_home()
+        with exclusively(home / "start-up.lock"):
+            if presence.enter_context(present(home / "in-use.lock")) or not store.catalog().steps:
+                shipped.deploy_for_evaluation(store)
+        shipped.require_bundles(store)
 
-    def verify(self) -> pb.AuditReport:
-        with self._database.reading() as connection:
-            return self._log.verify(connection)
+    def _record_events(self, events: Sequence[pb.Event]) -> None:
+        if not all(one.action.startswith(("call.", "case.")) for one in events):
+            raise InputError("only the registry itself records that action")
+        self._store.audit(
+            *(
+                event(
+                    one.action,
+                    one.caller,
+                    opinion=one.opinion,
+                    patients=self._store.log.keys.pseudonyms(list(one.patients)),
+                    method=one.method,
+                    reason=one.reason,
+                    count=one.count,
+                )
+                for one in events
+            )
+        )
+
+    def _expire(self) -> None:
+        erased, swept = erase_expired(self._store, PRODUCT), sweep_pixels(self._store)
+        if erased or swept:
+            _log.info("erased %d expired opinion(s), and %d image(s) of no opinion", erased, swept)
+
+    async def _log_checkpoint(self) -> None:
+        checkpoint = await asyncio.to_thread(self._checkpoint)
+        fields = {field.name: value for field, value in checkpoint.ListFields()}
+        _log.info("checkpoint %s", orjson.dumps(fields).decode())

@@ -26,44 +26,45 @@ from oncopinion.v1 import case_pb2 as oncopinion_dot_v1_dot_case__pb2
 from oncopinion.v1 import explanation_pb2 as oncopinion_dot_v1_dot_explanation__pb2
 from oncopinion.v1 import inference_pb2 as oncopinion_dot_v1_dot_inference__pb2
 from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
-from oncopinion.v1 import registry_pb2 as oncopinion_dot_v1_dot_registry__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/gateway.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1foncopinion/v1/explanation.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\x1a\x1concopinion/v1/registry.proto\"\xeb\x01\n\nAskRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08\x63ontrast\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x12\n\nwith_files\x18\x05 \x01(\x08\x12\'\n\x07subject\x18\x06 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rstore_results\x18\x07 \x01(\x08\"`\n\x0b\x41skResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"<\n\x11\x41skInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.AskRequest\"B\n\x12\x41skInPartsResponse\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AskResponse\"\x8a\x01\n\x0eInspectRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\'\n\x07subject\x18\x03 \x01(\x0b\x32\x16.oncopinion.v1.Subject\"4\n\x0fInspectResponse\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\"D\n\x15InspectInPartsRequest\x12+\n\x04part\x18\x01 \x01(\x0b\x32\x1d.oncopinion.v1.InspectRequest\"J\n\x16InspectInPartsResponse\x12\x30\n\x08response\x18\x01 \x01(\x0b\x32\x1e.oncopinion.v1.InspectResponse\"\x1f\n\x11GetOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"=\n\x12GetOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"\x13\n\x11ListModelsRequest\"@\n\x12ListModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\"\x14\n\x12VerifyAuditRequest\"A\n\x13VerifyAuditResponse\x12*\n\x06report\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AuditReport2\xca\x04\n\x0eGatewayService\x12<\n\x03\x41sk\x12\x19.oncopinion.v1.AskRequest\x1a\x1a.oncopinion.v1.AskResponse\x12S\n\nAskInParts\x12 .oncopinion.v1.AskInPartsRequest\x1a!.oncopinion.v1.AskInPartsResponse(\x01\x12H\n\x07Inspect\x12\x1d.oncopinion.v1.InspectRequest\x1a\x1e.oncopinion.v1.InspectResponse\x12_\n\x0eInspectInParts\x12$.oncopinion.v1.InspectInPartsRequest\x1a%.oncopinion.v1.InspectInPartsResponse(\x01\x12Q\n\nGetOpinion\x12 .oncopinion.v1.GetOpinionRequest\x1a!.oncopinion.v1.GetOpinionResponse\x12Q\n\nListModels\x12 .oncopinion.v1.ListModelsRequest\x1a!.oncopinion.v1.ListModelsResponse\x12T\n\x0bVerifyAudit\x12!.oncopinion.v1.VerifyAuditRequest\x1a\".oncopinion.v1.VerifyAuditResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/gateway.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1foncopinion/v1/explanation.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\"\xff\x01\n\nAskRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08\x63ontrast\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x12\n\nwith_files\x18\x05 \x01(\x08\x12\'\n\x07subject\x18\x06 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rstore_results\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\t\"`\n\x0b\x41skResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"<\n\x11\x41skInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.AskRequest\"B\n\x12\x41skInPartsResponse\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AskResponse\"\x8a\x01\n\x0eInspectRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\'\n\x07subject\x18\x03 \x01(\x0b\x32\x16.oncopinion.v1.Subject\"4\n\x0fInspectResponse\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\"D\n\x15InspectInPartsRequest\x12+\n\x04part\x18\x01 \x01(\x0b\x32\x1d.oncopinion.v1.InspectRequest\"J\n\x16InspectInPartsResponse\x12\x30\n\x08response\x18\x01 \x01(\x0b\x32\x1e.oncopinion.v1.InspectResponse\"\x1f\n\x11GetOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"=\n\x12GetOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"\x13\n\x11ListModelsRequest\"R\n\x12ListModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\x12\x10\n\x08problems\x18\x02 \x03(\t\"\"\n\x14ReplayOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"?\n\x15ReplayOpinionResponse\x12&\n\x07replays\x18\x01 \x03(\x0b\x32\x15.oncopinion.v1.Replay\"\x8a\x01\n\x06Replay\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x13\n\x0b\x64ifferences\x18\x02 \x03(\t\x12\x1a\n\x12probability_change\x18\x03 \x01(\x01\x12\x11\n\tfirst_run\x18\x04 \x01(\t\x12\x10\n\x08this_run\x18\x05 \x01(\t2\xd0\x04\n\x0eGatewayService\x12<\n\x03\x41sk\x12\x19.oncopinion.v1.AskRequest\x1a\x1a.oncopinion.v1.AskResponse\x12S\n\nAskInParts\x12 .oncopinion.v1.AskInPartsRequest\x1a!.oncopinion.v1.AskInPartsResponse(\x01\x12H\n\x07Inspect\x12\x1d.oncopinion.v1.InspectRequest\x1a\x1e.oncopinion.v1.InspectResponse\x12_\n\x0eInspectInParts\x12$.oncopinion.v1.InspectInPartsRequest\x1a%.oncopinion.v1.InspectInPartsResponse(\x01\x12Q\n\nGetOpinion\x12 .oncopinion.v1.GetOpinionRequest\x1a!.oncopinion.v1.GetOpinionResponse\x12Q\n\nListModels\x12 .oncopinion.v1.ListModelsRequest\x1a!.oncopinion.v1.ListModelsResponse\x12Z\n\rReplayOpinion\x12#.oncopinion.v1.ReplayOpinionRequest\x1a$.oncopinion.v1.ReplayOpinionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ASKREQUEST']._serialized_start=196
-  _globals['_ASKREQUEST']._serialized_end=431
-  _globals['_ASKRESPONSE']._serialized_start=433
-  _globals['_ASKRESPONSE']._serialized_end=529
-  _globals['_ASKINPARTSREQUEST']._serialized_start=531
-  _globals['_ASKINPARTSREQUEST']._serialized_end=591
-  _globals['_ASKINPARTSRESPONSE']._serialized_start=593
-  _globals['_ASKINPARTSRESPONSE']._serialized_end=659
-  _globals['_INSPECTREQUEST']._serialized_start=662
-  _globals['_INSPECTREQUEST']._serialized_end=800
-  _globals['_INSPECTRESPONSE']._serialized_start=802
-  _globals['_INSPECTRESPONSE']._serialized_end=854
-  _globals['_INSPECTINPARTSREQUEST']._serialized_start=856
-  _globals['_INSPECTINPARTSREQUEST']._serialized_end=924
-  _globals['_INSPECTINPARTSRESPONSE']._serialized_start=926
-  _globals['_INSPECTINPARTSRESPONSE']._serialized_end=1000
-  _globals['_GETOPINIONREQUEST']._serialized_start=1002
-  _globals['_GETOPINIONREQUEST']._serialized_end=1033
-  _globals['_GETOPINIONRESPONSE']._serialized_start=1035
-  _globals['_GETOPINIONRESPONSE']._serialized_end=1096
-  _globals['_LISTMODELSREQUEST']._serialized_start=1098
-  _globals['_LISTMODELSREQUEST']._serialized_end=1117
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1119
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1183
-  _globals['_VERIFYAUDITREQUEST']._serialized_start=1185
-  _globals['_VERIFYAUDITREQUEST']._serialized_end=1205
-  _globals['_VERIFYAUDITRESPONSE']._serialized_start=1207
-  _globals['_VERIFYAUDITRESPONSE']._serialized_end=1272
-  _globals['_GATEWAYSERVICE']._serialized_start=1275
-  _globals['_GATEWAYSERVICE']._serialized_end=1861
+  _globals['_ASKREQUEST']._serialized_start=166
+  _globals['_ASKREQUEST']._serialized_end=421
+  _globals['_ASKRESPONSE']._serialized_start=423
+  _globals['_ASKRESPONSE']._serialized_end=519
+  _globals['_ASKINPARTSREQUEST']._serialized_start=521
+  _globals['_ASKINPARTSREQUEST']._serialized_end=581
+  _globals['_ASKINPARTSRESPONSE']._serialized_start=583
+  _globals['_ASKINPARTSRESPONSE']._serialized_end=649
+  _globals['_INSPECTREQUEST']._serialized_start=652
+  _globals['_INSPECTREQUEST']._serialized_end=790
+  _globals['_INSPECTRESPONSE']._serialized_start=792
+  _globals['_INSPECTRESPONSE']._serialized_end=844
+  _globals['_INSPECTINPARTSREQUEST']._serialized_start=846
+  _globals['_INSPECTINPARTSREQUEST']._serialized_end=914
+  _globals['_INSPECTINPARTSRESPONSE']._serialized_start=916
+  _globals['_INSPECTINPARTSRESPONSE']._serialized_end=990
+  _globals['_GETOPINIONREQUEST']._serialized_start=992
+  _globals['_GETOPINIONREQUEST']._serialized_end=1023
+  _globals['_GETOPINIONRESPONSE']._serialized_start=1025
+  _globals['_GETOPINIONRESPONSE']._serialized_end=1086
+  _globals['_LISTMODELSREQUEST']._serialized_start=1088
+  _globals['_LISTMODELSREQUEST']._serialized_end=1107
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1109
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1191
+  _globals['_REPLAYOPINIONREQUEST']._serialized_start=1193
+  _globals['_REPLAYOPINIONREQUEST']._serialized_end=1227
+  _globals['_REPLAYOPINIONRESPONSE']._serialized_start=1229
+  _globals['_REPLAYOPINIONRESPONSE']._serialized_end=1292
+  _globals['_REPLAY']._serialized_start=1295
+  _globals['_REPLAY']._serialized_end=1433
+  _globals['_GATEWAYSERVICE']._serialized_start=1436
+  _globals['_GATEWAYSERVICE']._serialized_end=2028
 # @@protoc_insertion_point(module_scope)

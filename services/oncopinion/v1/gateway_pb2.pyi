@@ -11,7 +11,6 @@ from oncopinion.v1 import case_pb2 as _case_pb2
 from oncopinion.v1 import explanation_pb2 as _explanation_pb2
 from oncopinion.v1 import inference_pb2 as _inference_pb2
 from oncopinion.v1 import opinion_pb2 as _opinion_pb2
-from oncopinion.v1 import registry_pb2 as _registry_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -36,12 +35,17 @@ class AskRequest(_message.Message):
     WITH_FILES_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     STORE_RESULTS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model to run. Empty means all that read the kinds of document sent."""
     with_files: _builtins.bool
     """Also return the answers on images as DICOM objects and pictures."""
     store_results: _builtins.bool
     """Store the SEG and SR objects in the site's archive, once the opinion is audited."""
+    request_id: _builtins.str
+    """Up to 128 characters of the caller's choice. Sent again by the same caller, it returns the
+    first opinion; with other documents or another question, it fails with REQUEST_ID_REUSED.
+    """
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
         """At least one, unless `subject` has them fetched. Documents about different patients are refused."""
@@ -68,10 +72,11 @@ class AskRequest(_message.Message):
         with_files: _builtins.bool = ...,
         subject: _case_pb2.Subject | None = ...,
         store_results: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "store_results", b"store_results", "subject", b"subject", "with_files", b"with_files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "request_id", b"request_id", "store_results", b"store_results", "subject", b"subject", "with_files", b"with_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -298,7 +303,7 @@ class GetOpinionResponse(_message.Message):
     OPINION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def opinion(self) -> _opinion_pb2.Opinion:
-        """As it was first given."""
+        """As it was first given, with any recall marked."""
 
     def __init__(
         self,
@@ -337,60 +342,113 @@ class ListModelsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODELS_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_inference_pb2.LoadedModel]:
         """Ordered by name."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the replica that answered has not loaded a version that it should have."""
 
     def __init__(
         self,
         *,
         models: _abc.Iterable[_inference_pb2.LoadedModel] | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models", "problems", b"problems"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListModelsResponse: _TypeAlias = ListModelsResponse  # noqa: Y015
 
 @_typing.final
-class VerifyAuditRequest(_message.Message):
-    """Asks for a check of the whole audit log."""
+class ReplayOpinionRequest(_message.Message):
+    """Names an opinion to compute again."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`Opinion.id`."""
     def __init__(
         self,
+        *,
+        id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___VerifyAuditRequest: _TypeAlias = VerifyAuditRequest  # noqa: Y015
+Global___ReplayOpinionRequest: _TypeAlias = ReplayOpinionRequest  # noqa: Y015
 
 @_typing.final
-class VerifyAuditResponse(_message.Message):
-    """The result of the check."""
+class ReplayOpinionResponse(_message.Message):
+    """The result of a replay. It holds no clinical content."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    REPORT_FIELD_NUMBER: _builtins.int
+    REPLAYS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def report(self) -> _registry_pb2.AuditReport:
-        """What was found."""
+    def replays(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replay]:
+        """One for each assessment, in order."""
 
     def __init__(
         self,
         *,
-        report: _registry_pb2.AuditReport | None = ...,
+        replays: _abc.Iterable[Global___Replay] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["replays", b"replays"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___VerifyAuditResponse: _TypeAlias = VerifyAuditResponse  # noqa: Y015
+Global___ReplayOpinionResponse: _TypeAlias = ReplayOpinionResponse  # noqa: Y015
+
+@_typing.final
+class Replay(_message.Message):
+    """One assessment, computed again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    DIFFERENCES_FIELD_NUMBER: _builtins.int
+    PROBABILITY_CHANGE_FIELD_NUMBER: _builtins.int
+    FIRST_RUN_FIELD_NUMBER: _builtins.int
+    THIS_RUN_FIELD_NUMBER: _builtins.int
+    probability_change: _builtins.float
+    """The largest change in any class's probability."""
+    first_run: _builtins.str
+    """The device and precision at first, such as `cpu, int8`."""
+    this_run: _builtins.str
+    """The same, now."""
+    @_builtins.property
+    def model(self) -> _opinion_pb2.ModelVersion:
+        """The version that computed it, then and now."""
+
+    @_builtins.property
+    def differences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fields that differ by more than rounding. Empty means that it was reproduced."""
+
+    def __init__(
+        self,
+        *,
+        model: _opinion_pb2.ModelVersion | None = ...,
+        differences: _abc.Iterable[_builtins.str] | None = ...,
+        probability_change: _builtins.float = ...,
+        first_run: _builtins.str = ...,
+        this_run: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["differences", b"differences", "first_run", b"first_run", "model", b"model", "probability_change", b"probability_change", "this_run", b"this_run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replay: _TypeAlias = Replay  # noqa: Y015

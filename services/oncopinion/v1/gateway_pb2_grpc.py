@@ -68,10 +68,10 @@ class GatewayServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_gateway__pb2.ListModelsRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
-        self.VerifyAudit = channel.unary_unary(
-                '/oncopinion.v1.GatewayService/VerifyAudit',
-                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditRequest.SerializeToString,
-                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditResponse.FromString,
+        self.ReplayOpinion = channel.unary_unary(
+                '/oncopinion.v1.GatewayService/ReplayOpinion',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionResponse.FromString,
                 _registered_method=True)
 
 
@@ -84,7 +84,7 @@ class GatewayServiceServicer:
 
     def Ask(self, request, context):
         """Gives an opinion on one patient. An abstention is an opinion, not an error. A retry makes a
-        new opinion with its own id and audit record.
+        new opinion, unless it has a `request_id`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -98,7 +98,7 @@ class GatewayServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Inspect(self, request, context):
-        """Shows how the documents are understood. It runs no model and stores nothing.
+        """Shows how the documents are understood. It runs no model, and stores only an audit record.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -112,7 +112,7 @@ class GatewayServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetOpinion(self, request, context):
-        """Returns an earlier opinion. The read is audited.
+        """Returns an earlier opinion of the caller's organization. The read is audited.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -125,8 +125,8 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def VerifyAudit(self, request, context):
-        """Checks the audit log. A broken log is a report, not an error.
+    def ReplayOpinion(self, request, context):
+        """Computes an earlier opinion again, from its stored case and bundles. The call is audited.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -165,10 +165,10 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ListModelsRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_gateway__pb2.ListModelsResponse.SerializeToString,
             ),
-            'VerifyAudit': grpc.unary_unary_rpc_method_handler(
-                    servicer.VerifyAudit,
-                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditRequest.FromString,
-                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditResponse.SerializeToString,
+            'ReplayOpinion': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplayOpinion,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -348,7 +348,7 @@ class GatewayService:
             _registered_method=True)
 
     @staticmethod
-    def VerifyAudit(request,
+    def ReplayOpinion(request,
             target,
             options=(),
             channel_credentials=None,
@@ -361,9 +361,9 @@ class GatewayService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/oncopinion.v1.GatewayService/VerifyAudit',
-            oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditRequest.SerializeToString,
-            oncopinion_dot_v1_dot_gateway__pb2.VerifyAuditResponse.FromString,
+            '/oncopinion.v1.GatewayService/ReplayOpinion',
+            oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.ReplayOpinionResponse.FromString,
             options,
             channel_credentials,
             insecure,

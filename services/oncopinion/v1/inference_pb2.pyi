@@ -55,8 +55,15 @@ class PredictItem(_message.Message):
     CASE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     CONTRAST_FIELD_NUMBER: _builtins.int
+    REFRESH_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
+    AS_IN_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model to run. Empty means all that read the kinds of document sent."""
+    refresh: _builtins.bool
+    """Ask the registry first what is deployed."""
+    shadow: _builtins.bool
+    """Run the model's shadow. A busy replica, or one without the shadow, gives no output."""
     @_builtins.property
     def case(self) -> _case_pb2.Case:
         """The patient."""
@@ -65,16 +72,23 @@ class PredictItem(_message.Message):
     def contrast(self) -> _opinion_pb2.Contrast:
         """The score to explain."""
 
+    @_builtins.property
+    def as_in(self) -> _opinion_pb2.Assessment:
+        """For a replay: run this assessment's version, deployed or not, in its precision if possible."""
+
     def __init__(
         self,
         *,
         case: _case_pb2.Case | None = ...,
         model: _builtins.str = ...,
         contrast: _opinion_pb2.Contrast | None = ...,
+        refresh: _builtins.bool = ...,
+        shadow: _builtins.bool = ...,
+        as_in: _opinion_pb2.Assessment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "contrast", b"contrast"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["as_in", b"as_in", "case", b"case", "contrast", b"contrast"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "contrast", b"contrast", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_in", b"as_in", "case", b"case", "contrast", b"contrast", "model", b"model", "refresh", b"refresh", "shadow", b"shadow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -112,6 +126,8 @@ class PredictResult(_message.Message):
 
     OUTPUTS_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    SHADOWED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelOutput]:
         """One for each model, unless `failure` is set."""
@@ -120,15 +136,25 @@ class PredictResult(_message.Message):
     def failure(self) -> _failure_pb2.Failure:
         """Why the case could not be assessed."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For `Opinion.warnings`."""
+
+    @_builtins.property
+    def shadowed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The models among `outputs` that have a shadow."""
+
     def __init__(
         self,
         *,
         outputs: _abc.Iterable[Global___ModelOutput] | None = ...,
         failure: _failure_pb2.Failure | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        shadowed: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "outputs", b"outputs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "outputs", b"outputs", "shadowed", b"shadowed", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -142,6 +168,9 @@ class ModelOutput(_message.Message):
 
     ASSESSMENT_FIELD_NUMBER: _builtins.int
     ATTRIBUTION_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    failed: _builtins.bool
+    """A shadow failed on this case, and `assessment` only names it."""
     @_builtins.property
     def assessment(self) -> _opinion_pb2.Assessment:
         """Complete but for its explanation."""
@@ -155,10 +184,11 @@ class ModelOutput(_message.Message):
         *,
         assessment: _opinion_pb2.Assessment | None = ...,
         attribution: Global___Attribution | None = ...,
+        failed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution", "failed", b"failed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -348,18 +378,24 @@ class ListLoadedModelsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODELS_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoadedModel]:
         """Ordered by name."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why a deployed version is not loaded."""
 
     def __init__(
         self,
         *,
         models: _abc.Iterable[Global___LoadedModel] | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models", "problems", b"problems"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

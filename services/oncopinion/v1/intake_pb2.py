@@ -26,7 +26,7 @@ from oncopinion.v1 import case_pb2 as oncopinion_dot_v1_dot_case__pb2
 from oncopinion.v1 import failure_pb2 as oncopinion_dot_v1_dot_failure__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aoncopinion/v1/intake.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1boncopinion/v1/failure.proto\"\xc9\x01\n\nSubmission\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\x14\n\x0cstore_pixels\x18\x03 \x01(\x08\x12\x14\n\x0cwith_headers\x18\x04 \x01(\x08\x12\'\n\x07subject\x18\x05 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rneeds_archive\x18\x06 \x01(\x08\"&\n\x13StoreObjectsRequest\x12\x0f\n\x07objects\x18\x01 \x03(\x0c\"\x16\n\x14StoreObjectsResponse\"A\n\x16ReadCaseInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Submission\"D\n\x17ReadCaseInPartsResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.CaseResult\"<\n\x10ReadCasesRequest\x12(\n\x05items\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.Submission\"?\n\x11ReadCasesResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.CaseResult\"\xc1\x01\n\nCaseResult\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure\x12\x37\n\x07headers\x18\x03 \x03(\x0b\x32&.oncopinion.v1.CaseResult.HeadersEntry\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\x9c\x02\n\rIntakeService\x12N\n\tReadCases\x12\x1f.oncopinion.v1.ReadCasesRequest\x1a .oncopinion.v1.ReadCasesResponse\x12\x62\n\x0fReadCaseInParts\x12%.oncopinion.v1.ReadCaseInPartsRequest\x1a&.oncopinion.v1.ReadCaseInPartsResponse(\x01\x12W\n\x0cStoreObjects\x12\".oncopinion.v1.StoreObjectsRequest\x1a#.oncopinion.v1.StoreObjectsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aoncopinion/v1/intake.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1boncopinion/v1/failure.proto\"\xdf\x01\n\nSubmission\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\x14\n\x0cstore_pixels\x18\x03 \x01(\x08\x12\x14\n\x0cwith_headers\x18\x04 \x01(\x08\x12\'\n\x07subject\x18\x05 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rneeds_archive\x18\x06 \x01(\x08\x12\x14\n\x0corganization\x18\x07 \x01(\t\"<\n\x13StoreObjectsRequest\x12\x0f\n\x07objects\x18\x01 \x03(\x0c\x12\x14\n\x0corganization\x18\x02 \x01(\t\"\x16\n\x14StoreObjectsResponse\"A\n\x16ReadCaseInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Submission\"D\n\x17ReadCaseInPartsResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.CaseResult\"<\n\x10ReadCasesRequest\x12(\n\x05items\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.Submission\"?\n\x11ReadCasesResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.CaseResult\"\xc1\x01\n\nCaseResult\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure\x12\x37\n\x07headers\x18\x03 \x03(\x0b\x32&.oncopinion.v1.CaseResult.HeadersEntry\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\x9c\x02\n\rIntakeService\x12N\n\tReadCases\x12\x1f.oncopinion.v1.ReadCasesRequest\x1a .oncopinion.v1.ReadCasesResponse\x12\x62\n\x0fReadCaseInParts\x12%.oncopinion.v1.ReadCaseInPartsRequest\x1a&.oncopinion.v1.ReadCaseInPartsResponse(\x01\x12W\n\x0cStoreObjects\x12\".oncopinion.v1.StoreObjectsRequest\x1a#.oncopinion.v1.StoreObjectsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,23 +36,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CASERESULT_HEADERSENTRY']._loaded_options = None
   _globals['_CASERESULT_HEADERSENTRY']._serialized_options = b'8\001'
   _globals['_SUBMISSION']._serialized_start=101
-  _globals['_SUBMISSION']._serialized_end=302
-  _globals['_STOREOBJECTSREQUEST']._serialized_start=304
-  _globals['_STOREOBJECTSREQUEST']._serialized_end=342
-  _globals['_STOREOBJECTSRESPONSE']._serialized_start=344
-  _globals['_STOREOBJECTSRESPONSE']._serialized_end=366
-  _globals['_READCASEINPARTSREQUEST']._serialized_start=368
-  _globals['_READCASEINPARTSREQUEST']._serialized_end=433
-  _globals['_READCASEINPARTSRESPONSE']._serialized_start=435
-  _globals['_READCASEINPARTSRESPONSE']._serialized_end=503
-  _globals['_READCASESREQUEST']._serialized_start=505
-  _globals['_READCASESREQUEST']._serialized_end=565
-  _globals['_READCASESRESPONSE']._serialized_start=567
-  _globals['_READCASESRESPONSE']._serialized_end=630
-  _globals['_CASERESULT']._serialized_start=633
-  _globals['_CASERESULT']._serialized_end=826
-  _globals['_CASERESULT_HEADERSENTRY']._serialized_start=780
-  _globals['_CASERESULT_HEADERSENTRY']._serialized_end=826
-  _globals['_INTAKESERVICE']._serialized_start=829
-  _globals['_INTAKESERVICE']._serialized_end=1113
+  _globals['_SUBMISSION']._serialized_end=324
+  _globals['_STOREOBJECTSREQUEST']._serialized_start=326
+  _globals['_STOREOBJECTSREQUEST']._serialized_end=386
+  _globals['_STOREOBJECTSRESPONSE']._serialized_start=388
+  _globals['_STOREOBJECTSRESPONSE']._serialized_end=410
+  _globals['_READCASEINPARTSREQUEST']._serialized_start=412
+  _globals['_READCASEINPARTSREQUEST']._serialized_end=477
+  _globals['_READCASEINPARTSRESPONSE']._serialized_start=479
+  _globals['_READCASEINPARTSRESPONSE']._serialized_end=547
+  _globals['_READCASESREQUEST']._serialized_start=549
+  _globals['_READCASESREQUEST']._serialized_end=609
+  _globals['_READCASESRESPONSE']._serialized_start=611
+  _globals['_READCASESRESPONSE']._serialized_end=674
+  _globals['_CASERESULT']._serialized_start=677
+  _globals['_CASERESULT']._serialized_end=870
+  _globals['_CASERESULT_HEADERSENTRY']._serialized_start=824
+  _globals['_CASERESULT_HEADERSENTRY']._serialized_end=870
+  _globals['_INTAKESERVICE']._serialized_start=873
+  _globals['_INTAKESERVICE']._serialized_end=1157
 # @@protoc_insertion_point(module_scope)

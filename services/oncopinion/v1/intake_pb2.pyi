@@ -32,12 +32,15 @@ class Submission(_message.Message):
     WITH_HEADERS_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     NEEDS_ARCHIVE_FIELD_NUMBER: _builtins.int
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
     store_pixels: _builtins.bool
     """Put the images' pixels into the blob store."""
     with_headers: _builtins.bool
     """Return `CaseResult.headers`."""
     needs_archive: _builtins.bool
     """Fail unless the settings name an archive."""
+    organization: _builtins.str
+    """The caller's organization, whose servers alone are called."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
         """They are joined by those that `subject` has fetched."""
@@ -59,10 +62,11 @@ class Submission(_message.Message):
         with_headers: _builtins.bool = ...,
         subject: _case_pb2.Subject | None = ...,
         needs_archive: _builtins.bool = ...,
+        organization: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "needs_archive", b"needs_archive", "store_pixels", b"store_pixels", "subject", b"subject", "with_headers", b"with_headers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "documents", b"documents", "needs_archive", b"needs_archive", "organization", b"organization", "store_pixels", b"store_pixels", "subject", b"subject", "with_headers", b"with_headers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -75,6 +79,9 @@ class StoreObjectsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OBJECTS_FIELD_NUMBER: _builtins.int
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
+    organization: _builtins.str
+    """As in `Submission`."""
     @_builtins.property
     def objects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """DICOM files."""
@@ -83,10 +90,11 @@ class StoreObjectsRequest(_message.Message):
         self,
         *,
         objects: _abc.Iterable[_builtins.bytes] | None = ...,
+        organization: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["objects", b"objects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["objects", b"objects", "organization", b"organization"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

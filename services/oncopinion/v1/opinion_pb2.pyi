@@ -114,6 +114,8 @@ class Opinion(_message.Message):
     CASE_FIELD_NUMBER: _builtins.int
     ASSESSMENTS_FIELD_NUMBER: _builtins.int
     AUDIT_FIELD_NUMBER: _builtins.int
+    APPROVALS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A random UUID."""
     @_builtins.property
@@ -132,6 +134,14 @@ class Opinion(_message.Message):
     def audit(self) -> Global___AuditReceipt:
         """The audit record that was committed with this opinion."""
 
+    @_builtins.property
+    def approvals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Approval]:
+        """The approval under which each assessment's version ran, in the same order."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """To be shown with the opinion: findings or images that no model in service reads."""
+
     def __init__(
         self,
         *,
@@ -140,14 +150,80 @@ class Opinion(_message.Message):
         case: _case_pb2.Case | None = ...,
         assessments: _abc.Iterable[Global___Assessment] | None = ...,
         audit: Global___AuditReceipt | None = ...,
+        approvals: _abc.Iterable[Global___Approval] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["audit", b"audit", "case", b"case", "create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessments", b"assessments", "audit", b"audit", "case", b"case", "create_time", b"create_time", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "assessments", b"assessments", "audit", b"audit", "case", b"case", "create_time", b"create_time", "id", b"id", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Opinion: _TypeAlias = Opinion  # noqa: Y015
+
+@_typing.final
+class Approval(_message.Message):
+    """The approval of a model version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVER_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    FOR_EVALUATION_FIELD_NUMBER: _builtins.int
+    approver: _builtins.str
+    """Who approved it. `oncopinion` is local mode's own approval."""
+    for_evaluation: _builtins.bool
+    """It was given in local mode, and does not count in production."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    def __init__(
+        self,
+        *,
+        approver: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        for_evaluation: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "for_evaluation", b"for_evaluation", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Approval: _TypeAlias = Approval  # noqa: Y015
+
+@_typing.final
+class Recall(_message.Message):
+    """The recall of a model version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    actor: _builtins.str
+    """Who recalled it."""
+    reason: _builtins.str
+    """Why."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    def __init__(
+        self,
+        *,
+        actor: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "reason", b"reason", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Recall: _TypeAlias = Recall  # noqa: Y015
 
 @_typing.final
 class AuditReceipt(_message.Message):
@@ -187,7 +263,7 @@ class ModelVersion(_message.Message):
     name: _builtins.str
     """Such as `tumor-origin`."""
     version: _builtins.str
-    """The version in the site's MLflow registry."""
+    """Its number at this site, from 1."""
     digest: _builtins.str
     """`sha256:` and the hash of the bundle's manifest. It is the same at every site."""
     def __init__(
@@ -221,8 +297,9 @@ class Assessment(_message.Message):
     DEVICE_FIELD_NUMBER: _builtins.int
     UNUSED_IMAGES_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
     notice: _builtins.str
-    """The model's permitted use, to be shown with every result."""
+    """The model's permitted use, to be shown with every result. It begins with any recall."""
     device: _builtins.str
     """Where the model ran: `cpu` or `cuda`."""
     precision: _builtins.str
@@ -255,6 +332,10 @@ class Assessment(_message.Message):
     def unused_images(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnusedImage]:
         """The images that this model set aside."""
 
+    @_builtins.property
+    def recall(self) -> Global___Recall:
+        """Set if the version has been recalled since. Do not rely on this assessment then."""
+
     def __init__(
         self,
         *,
@@ -268,10 +349,11 @@ class Assessment(_message.Message):
         device: _builtins.str = ...,
         unused_images: _abc.Iterable[Global___UnusedImage] | None = ...,
         precision: _builtins.str = ...,
+        recall: Global___Recall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "explanation", b"explanation", "model", b"model", "outcome", b"outcome", "prediction", b"prediction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "explanation", b"explanation", "model", b"model", "outcome", b"outcome", "prediction", b"prediction", "recall", b"recall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "precision", b"precision", "prediction", b"prediction", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings", "unused_images", b"unused_images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "precision", b"precision", "prediction", b"prediction", "recall", b"recall", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings", "unused_images", b"unused_images"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["prediction", "abstention"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015

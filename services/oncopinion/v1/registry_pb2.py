@@ -22,36 +22,49 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from oncopinion.v1 import failure_pb2 as oncopinion_dot_v1_dot_failure__pb2
 from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1concopinion/v1/registry.proto\x12\roncopinion.v1\x1a\x1boncopinion/v1/opinion.proto\"\x18\n\x16ListDeploymentsRequest\"F\n\x17ListDeploymentsResponse\x12+\n\x06models\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\"D\n\x15RecordOpinionsRequest\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.OpinionRecord\"G\n\rOpinionRecord\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\"F\n\x16RecordOpinionsResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.AuditReceipt\"/\n\x12ReadOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\">\n\x13ReadOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"\x16\n\x14\x43heckAuditLogRequest\"C\n\x15\x43heckAuditLogResponse\x12*\n\x06report\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AuditReport\"W\n\x0b\x41uditReport\x12\x0e\n\x06intact\x18\x01 \x01(\x08\x12)\n\x04head\x18\x02 \x01(\x0b\x32\x1b.oncopinion.v1.AuditReceipt\x12\r\n\x05\x66\x61ult\x18\x03 \x01(\t2\x84\x03\n\x0fRegistryService\x12`\n\x0fListDeployments\x12%.oncopinion.v1.ListDeploymentsRequest\x1a&.oncopinion.v1.ListDeploymentsResponse\x12]\n\x0eRecordOpinions\x12$.oncopinion.v1.RecordOpinionsRequest\x1a%.oncopinion.v1.RecordOpinionsResponse\x12T\n\x0bReadOpinion\x12!.oncopinion.v1.ReadOpinionRequest\x1a\".oncopinion.v1.ReadOpinionResponse\x12Z\n\rCheckAuditLog\x12#.oncopinion.v1.CheckAuditLogRequest\x1a$.oncopinion.v1.CheckAuditLogResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1concopinion/v1/registry.proto\x12\roncopinion.v1\x1a\x1boncopinion/v1/failure.proto\x1a\x1boncopinion/v1/opinion.proto\"<\n\x06\x43\x61ller\x12\r\n\x05\x61\x63tor\x18\x01 \x01(\t\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\"\x18\n\x16ListDeploymentsRequest\"\x8a\x01\n\x17ListDeploymentsResponse\x12.\n\tchampions\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12,\n\x07shadows\x18\x02 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x11\n\twithdrawn\x18\x03 \x03(\t\"D\n\x15RecordOpinionsRequest\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.OpinionRecord\"\x8b\x01\n\rOpinionRecord\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12*\n\x07request\x18\x03 \x01(\x0b\x32\x19.oncopinion.v1.RequestKey\"-\n\nRequestKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\x0c\"F\n\x16RecordOpinionsResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.RecordResult\"\xa9\x01\n\x0cRecordResult\x12\'\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12)\n\x07\x65\x61rlier\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12\x0f\n\x05stale\x18\x03 \x01(\x08H\x00\x12)\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x16.oncopinion.v1.FailureH\x00\x42\t\n\x07outcome\":\n\x13RecordEventsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.oncopinion.v1.Event\"\x90\x01\n\x05\x45vent\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08patients\x18\x05 \x03(\t\x12\x0f\n\x07opinion\x18\x06 \x01(\t\x12\r\n\x05\x63ount\x18\x07 \x01(\x04\"\x16\n\x14RecordEventsResponse\"B\n\x14RecordShadowsRequest\x12*\n\x05items\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ShadowRecord\"\xaa\x01\n\x0cShadowRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x31\n\x08\x63hampion\x18\x04 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12/\n\x06shadow\x18\x05 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\"\x17\n\x15RecordShadowsResponse\"l\n\x12ReadOpinionRequest\x12\x0c\n\x02id\x18\x01 \x01(\tH\x00\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x19.oncopinion.v1.RequestKeyH\x00\x12\x12\n\nfor_replay\x18\x03 \x01(\x08\x42\x06\n\x04name\">\n\x13ReadOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion2\xdd\x03\n\x0fRegistryService\x12`\n\x0fListDeployments\x12%.oncopinion.v1.ListDeploymentsRequest\x1a&.oncopinion.v1.ListDeploymentsResponse\x12]\n\x0eRecordOpinions\x12$.oncopinion.v1.RecordOpinionsRequest\x1a%.oncopinion.v1.RecordOpinionsResponse\x12W\n\x0cRecordEvents\x12\".oncopinion.v1.RecordEventsRequest\x1a#.oncopinion.v1.RecordEventsResponse\x12Z\n\rRecordShadows\x12#.oncopinion.v1.RecordShadowsRequest\x1a$.oncopinion.v1.RecordShadowsResponse\x12T\n\x0bReadOpinion\x12!.oncopinion.v1.ReadOpinionRequest\x1a\".oncopinion.v1.ReadOpinionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.registry_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTDEPLOYMENTSREQUEST']._serialized_start=76
-  _globals['_LISTDEPLOYMENTSREQUEST']._serialized_end=100
-  _globals['_LISTDEPLOYMENTSRESPONSE']._serialized_start=102
-  _globals['_LISTDEPLOYMENTSRESPONSE']._serialized_end=172
-  _globals['_RECORDOPINIONSREQUEST']._serialized_start=174
-  _globals['_RECORDOPINIONSREQUEST']._serialized_end=242
-  _globals['_OPINIONRECORD']._serialized_start=244
-  _globals['_OPINIONRECORD']._serialized_end=315
-  _globals['_RECORDOPINIONSRESPONSE']._serialized_start=317
-  _globals['_RECORDOPINIONSRESPONSE']._serialized_end=387
-  _globals['_READOPINIONREQUEST']._serialized_start=389
-  _globals['_READOPINIONREQUEST']._serialized_end=436
-  _globals['_READOPINIONRESPONSE']._serialized_start=438
-  _globals['_READOPINIONRESPONSE']._serialized_end=500
-  _globals['_CHECKAUDITLOGREQUEST']._serialized_start=502
-  _globals['_CHECKAUDITLOGREQUEST']._serialized_end=524
-  _globals['_CHECKAUDITLOGRESPONSE']._serialized_start=526
-  _globals['_CHECKAUDITLOGRESPONSE']._serialized_end=593
-  _globals['_AUDITREPORT']._serialized_start=595
-  _globals['_AUDITREPORT']._serialized_end=682
-  _globals['_REGISTRYSERVICE']._serialized_start=685
-  _globals['_REGISTRYSERVICE']._serialized_end=1073
+  _globals['_CALLER']._serialized_start=105
+  _globals['_CALLER']._serialized_end=165
+  _globals['_LISTDEPLOYMENTSREQUEST']._serialized_start=167
+  _globals['_LISTDEPLOYMENTSREQUEST']._serialized_end=191
+  _globals['_LISTDEPLOYMENTSRESPONSE']._serialized_start=194
+  _globals['_LISTDEPLOYMENTSRESPONSE']._serialized_end=332
+  _globals['_RECORDOPINIONSREQUEST']._serialized_start=334
+  _globals['_RECORDOPINIONSREQUEST']._serialized_end=402
+  _globals['_OPINIONRECORD']._serialized_start=405
+  _globals['_OPINIONRECORD']._serialized_end=544
+  _globals['_REQUESTKEY']._serialized_start=546
+  _globals['_REQUESTKEY']._serialized_end=591
+  _globals['_RECORDOPINIONSRESPONSE']._serialized_start=593
+  _globals['_RECORDOPINIONSRESPONSE']._serialized_end=663
+  _globals['_RECORDRESULT']._serialized_start=666
+  _globals['_RECORDRESULT']._serialized_end=835
+  _globals['_RECORDEVENTSREQUEST']._serialized_start=837
+  _globals['_RECORDEVENTSREQUEST']._serialized_end=895
+  _globals['_EVENT']._serialized_start=898
+  _globals['_EVENT']._serialized_end=1042
+  _globals['_RECORDEVENTSRESPONSE']._serialized_start=1044
+  _globals['_RECORDEVENTSRESPONSE']._serialized_end=1066
+  _globals['_RECORDSHADOWSREQUEST']._serialized_start=1068
+  _globals['_RECORDSHADOWSREQUEST']._serialized_end=1134
+  _globals['_SHADOWRECORD']._serialized_start=1137
+  _globals['_SHADOWRECORD']._serialized_end=1307
+  _globals['_RECORDSHADOWSRESPONSE']._serialized_start=1309
+  _globals['_RECORDSHADOWSRESPONSE']._serialized_end=1332
+  _globals['_READOPINIONREQUEST']._serialized_start=1334
+  _globals['_READOPINIONREQUEST']._serialized_end=1442
+  _globals['_READOPINIONRESPONSE']._serialized_start=1444
+  _globals['_READOPINIONRESPONSE']._serialized_end=1506
+  _globals['_REGISTRYSERVICE']._serialized_start=1509
+  _globals['_REGISTRYSERVICE']._serialized_end=1986
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from oncopinion.v1 import failure_pb2 as _failure_pb2
 from oncopinion.v1 import opinion_pb2 as _opinion_pb2
 import builtins as _builtins
 import sys
@@ -18,6 +19,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Caller(_message.Message):
+    """Someone whom the gateway has authenticated."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
+    actor: _builtins.str
+    """The name for the audit log."""
+    organization: _builtins.str
+    """Empty where tokens name none."""
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Such as `clinician`."""
+
+    def __init__(
+        self,
+        *,
+        actor: _builtins.str = ...,
+        organization: _builtins.str = ...,
+        roles: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "organization", b"organization", "roles", b"roles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Caller: _TypeAlias = Caller  # noqa: Y015
 
 @_typing.final
 class ListDeploymentsRequest(_message.Message):
@@ -38,23 +71,35 @@ Global___ListDeploymentsRequest: _TypeAlias = ListDeploymentsRequest  # noqa: Y0
 
 @_typing.final
 class ListDeploymentsResponse(_message.Message):
-    """The deployments."""
+    """The deployments. The bundles are in the blob store, by digest."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    MODELS_FIELD_NUMBER: _builtins.int
+    CHAMPIONS_FIELD_NUMBER: _builtins.int
+    SHADOWS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def models(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.ModelVersion]:
-        """One version for each model name. The bundles are in the blob store, by digest."""
+    def champions(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.ModelVersion]:
+        """One at most for each name."""
+
+    @_builtins.property
+    def shadows(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.ModelVersion]:
+        """One at most for each name."""
+
+    @_builtins.property
+    def withdrawn(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Digests that must not answer, even if their successor fails to load."""
 
     def __init__(
         self,
         *,
-        models: _abc.Iterable[_opinion_pb2.ModelVersion] | None = ...,
+        champions: _abc.Iterable[_opinion_pb2.ModelVersion] | None = ...,
+        shadows: _abc.Iterable[_opinion_pb2.ModelVersion] | None = ...,
+        withdrawn: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["champions", b"champions", "shadows", b"shadows", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -91,26 +136,60 @@ class OpinionRecord(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OPINION_FIELD_NUMBER: _builtins.int
-    ACTOR_FIELD_NUMBER: _builtins.int
-    actor: _builtins.str
-    """The caller that the gateway authenticated."""
+    CALLER_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def opinion(self) -> _opinion_pb2.Opinion:
-        """Without its `audit` field."""
+        """Without `audit` and `approvals`."""
+
+    @_builtins.property
+    def caller(self) -> Global___Caller:
+        """Who asked."""
+
+    @_builtins.property
+    def request(self) -> Global___RequestKey:
+        """Unset if the request had no id."""
 
     def __init__(
         self,
         *,
         opinion: _opinion_pb2.Opinion | None = ...,
-        actor: _builtins.str = ...,
+        caller: Global___Caller | None = ...,
+        request: Global___RequestKey | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["opinion", b"opinion"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "opinion", b"opinion", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "opinion", b"opinion"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "opinion", b"opinion", "request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OpinionRecord: _TypeAlias = OpinionRecord  # noqa: Y015
+
+@_typing.final
+class RequestKey(_message.Message):
+    """What makes a request the same as an earlier one of its caller."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`AskRequest.request_id`."""
+    fingerprint: _builtins.bytes
+    """The SHA-256 of its documents and its question."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        fingerprint: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RequestKey: _TypeAlias = RequestKey  # noqa: Y015
 
 @_typing.final
 class RecordOpinionsResponse(_message.Message):
@@ -120,13 +199,13 @@ class RecordOpinionsResponse(_message.Message):
 
     RESULTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def results(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.AuditReceipt]:
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordResult]:
         """One for each item, in order."""
 
     def __init__(
         self,
         *,
-        results: _abc.Iterable[_opinion_pb2.AuditReceipt] | None = ...,
+        results: _abc.Iterable[Global___RecordResult] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -137,28 +216,252 @@ class RecordOpinionsResponse(_message.Message):
 Global___RecordOpinionsResponse: _TypeAlias = RecordOpinionsResponse  # noqa: Y015
 
 @_typing.final
+class RecordResult(_message.Message):
+    """What became of one opinion."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDED_FIELD_NUMBER: _builtins.int
+    EARLIER_FIELD_NUMBER: _builtins.int
+    STALE_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    stale: _builtins.bool
+    """A version that gave it is recalled or not approved."""
+    @_builtins.property
+    def added(self) -> _opinion_pb2.Opinion:
+        """It is stored. These are the fields that it lacked."""
+
+    @_builtins.property
+    def earlier(self) -> _opinion_pb2.Opinion:
+        """The request id has an opinion already, which is to be returned in its place."""
+
+    @_builtins.property
+    def failure(self) -> _failure_pb2.Failure:
+        """Why it is not stored."""
+
+    def __init__(
+        self,
+        *,
+        added: _opinion_pb2.Opinion | None = ...,
+        earlier: _opinion_pb2.Opinion | None = ...,
+        stale: _builtins.bool = ...,
+        failure: _failure_pb2.Failure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "earlier", b"earlier", "failure", b"failure", "outcome", b"outcome", "stale", b"stale"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "earlier", b"earlier", "failure", b"failure", "outcome", b"outcome", "stale", b"stale"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["added", "earlier", "stale", "failure"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___RecordResult: _TypeAlias = RecordResult  # noqa: Y015
+
+@_typing.final
+class RecordEventsRequest(_message.Message):
+    """Events to audit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
+        """Audited in this order."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___Event] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordEventsRequest: _TypeAlias = RecordEventsRequest  # noqa: Y015
+
+@_typing.final
+class Event(_message.Message):
+    """Something that changed no state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    CALLER_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    OPINION_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """One of the actions that begin with `call.` or `case.`."""
+    method: _builtins.str
+    """The RPC."""
+    reason: _builtins.str
+    """The error's reason."""
+    opinion: _builtins.str
+    """The opinion's id."""
+    count: _builtins.int
+    """How many calls it stands for, if not one."""
+    @_builtins.property
+    def caller(self) -> Global___Caller:
+        """Who did it."""
+
+    @_builtins.property
+    def patients(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The patient's identifiers, which the registry turns into pseudonyms."""
+
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        caller: Global___Caller | None = ...,
+        method: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        patients: _abc.Iterable[_builtins.str] | None = ...,
+        opinion: _builtins.str = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "caller", b"caller", "count", b"count", "method", b"method", "opinion", b"opinion", "patients", b"patients", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Event: _TypeAlias = Event  # noqa: Y015
+
+@_typing.final
+class RecordEventsResponse(_message.Message):
+    """All are audited."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordEventsResponse: _TypeAlias = RecordEventsResponse  # noqa: Y015
+
+@_typing.final
+class RecordShadowsRequest(_message.Message):
+    """Shadows' answers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShadowRecord]:
+        """One whose opinion has been erased is dropped."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___ShadowRecord] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordShadowsRequest: _TypeAlias = RecordShadowsRequest  # noqa: Y015
+
+@_typing.final
+class ShadowRecord(_message.Message):
+    """A shadow's first answer beside the champion's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    CHAMPION_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
+    """The position of the opinion's audit record."""
+    organization: _builtins.str
+    """That of the opinion's caller."""
+    digest: _builtins.str
+    """The shadow's digest."""
+    @_builtins.property
+    def champion(self) -> _opinion_pb2.ClassProbability:
+        """The answer given."""
+
+    @_builtins.property
+    def shadow(self) -> _opinion_pb2.ClassProbability:
+        """The answer not given."""
+
+    def __init__(
+        self,
+        *,
+        sequence: _builtins.int = ...,
+        organization: _builtins.str = ...,
+        digest: _builtins.str = ...,
+        champion: _opinion_pb2.ClassProbability | None = ...,
+        shadow: _opinion_pb2.ClassProbability | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "shadow", b"shadow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "digest", b"digest", "organization", b"organization", "sequence", b"sequence", "shadow", b"shadow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShadowRecord: _TypeAlias = ShadowRecord  # noqa: Y015
+
+@_typing.final
+class RecordShadowsResponse(_message.Message):
+    """All are stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordShadowsResponse: _TypeAlias = RecordShadowsResponse  # noqa: Y015
+
+@_typing.final
 class ReadOpinionRequest(_message.Message):
     """Names a stored opinion."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
-    ACTOR_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    FOR_REPLAY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """`Opinion.id`."""
-    actor: _builtins.str
-    """The caller that the gateway authenticated."""
+    for_replay: _builtins.bool
+    """Audit the read as a replay."""
+    @_builtins.property
+    def request(self) -> Global___RequestKey:
+        """The request that it answered."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
-        actor: _builtins.str = ...,
+        request: Global___RequestKey | None = ...,
+        for_replay: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_replay", b"for_replay", "id", b"id", "name", b"name", "request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_name: _TypeAlias = _typing.Literal["id", "request"]  # noqa: Y015
+    _WhichOneofArgType_name: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_name) -> _WhichOneofReturnType_name | None: ...
 
 Global___ReadOpinionRequest: _TypeAlias = ReadOpinionRequest  # noqa: Y015
 
@@ -171,7 +474,7 @@ class ReadOpinionResponse(_message.Message):
     OPINION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def opinion(self) -> _opinion_pb2.Opinion:
-        """As it was first given."""
+        """As it was first given, with any recall marked. Unset if no opinion answered `request`."""
 
     def __init__(
         self,
@@ -185,76 +488,3 @@ class ReadOpinionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadOpinionResponse: _TypeAlias = ReadOpinionResponse  # noqa: Y015
-
-@_typing.final
-class CheckAuditLogRequest(_message.Message):
-    """Asks for a check of the whole log."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CheckAuditLogRequest: _TypeAlias = CheckAuditLogRequest  # noqa: Y015
-
-@_typing.final
-class CheckAuditLogResponse(_message.Message):
-    """The result of the check."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    REPORT_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def report(self) -> Global___AuditReport:
-        """What was found."""
-
-    def __init__(
-        self,
-        *,
-        report: Global___AuditReport | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CheckAuditLogResponse: _TypeAlias = CheckAuditLogResponse  # noqa: Y015
-
-@_typing.final
-class AuditReport(_message.Message):
-    """The state of the audit log."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    INTACT_FIELD_NUMBER: _builtins.int
-    HEAD_FIELD_NUMBER: _builtins.int
-    FAULT_FIELD_NUMBER: _builtins.int
-    intact: _builtins.bool
-    """No fault was found."""
-    fault: _builtins.str
-    """The first fault, with its position."""
-    @_builtins.property
-    def head(self) -> _opinion_pb2.AuditReceipt:
-        """The last record before any fault. Unset for an empty log."""
-
-    def __init__(
-        self,
-        *,
-        intact: _builtins.bool = ...,
-        head: _opinion_pb2.AuditReceipt | None = ...,
-        fault: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "head", b"head", "intact", b"intact"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___AuditReport: _TypeAlias = AuditReport  # noqa: Y015

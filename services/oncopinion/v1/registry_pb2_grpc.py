@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class RegistryServiceStub:
-    """Holds all mutable state: model versions, opinions and the audit log.
+    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
+    gateway calls for its users.
     """
 
     def __init__(self, channel):
@@ -45,20 +46,26 @@ class RegistryServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordOpinionsRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordOpinionsResponse.FromString,
                 _registered_method=True)
+        self.RecordEvents = channel.unary_unary(
+                '/oncopinion.v1.RegistryService/RecordEvents',
+                request_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordEventsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordEventsResponse.FromString,
+                _registered_method=True)
+        self.RecordShadows = channel.unary_unary(
+                '/oncopinion.v1.RegistryService/RecordShadows',
+                request_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordShadowsRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordShadowsResponse.FromString,
+                _registered_method=True)
         self.ReadOpinion = channel.unary_unary(
                 '/oncopinion.v1.RegistryService/ReadOpinion',
                 request_serializer=oncopinion_dot_v1_dot_registry__pb2.ReadOpinionRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_registry__pb2.ReadOpinionResponse.FromString,
                 _registered_method=True)
-        self.CheckAuditLog = channel.unary_unary(
-                '/oncopinion.v1.RegistryService/CheckAuditLog',
-                request_serializer=oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogRequest.SerializeToString,
-                response_deserializer=oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogResponse.FromString,
-                _registered_method=True)
 
 
 class RegistryServiceServicer:
-    """Holds all mutable state: model versions, opinions and the audit log.
+    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
+    gateway calls for its users.
     """
 
     def ListDeployments(self, request, context):
@@ -69,22 +76,28 @@ class RegistryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RecordOpinions(self, request, context):
-        """Stores opinions with their audit records in one transaction, synced to disk before it
-        returns. An opinion id that is already stored fails the call and stores nothing.
+        """Stores opinions with their audit records in one transaction, synced to disk before it returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordEvents(self, request, context):
+        """Audits what the gateway saw, in the same way.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordShadows(self, request, context):
+        """Stores shadows' answers beside their opinions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReadOpinion(self, request, context):
-        """Returns a stored opinion, after auditing the read.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def CheckAuditLog(self, request, context):
-        """Recomputes the hash chain and checks each stored opinion against its record.
+        """Returns a stored opinion of the caller's organization, after auditing the read.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -103,15 +116,20 @@ def add_RegistryServiceServicer_to_server(servicer, server):
                     request_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordOpinionsRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordOpinionsResponse.SerializeToString,
             ),
+            'RecordEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordEvents,
+                    request_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordEventsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordEventsResponse.SerializeToString,
+            ),
+            'RecordShadows': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordShadows,
+                    request_deserializer=oncopinion_dot_v1_dot_registry__pb2.RecordShadowsRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_registry__pb2.RecordShadowsResponse.SerializeToString,
+            ),
             'ReadOpinion': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadOpinion,
                     request_deserializer=oncopinion_dot_v1_dot_registry__pb2.ReadOpinionRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_registry__pb2.ReadOpinionResponse.SerializeToString,
-            ),
-            'CheckAuditLog': grpc.unary_unary_rpc_method_handler(
-                    servicer.CheckAuditLog,
-                    request_deserializer=oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogRequest.FromString,
-                    response_serializer=oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -122,7 +140,8 @@ def add_RegistryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RegistryService:
-    """Holds all mutable state: model versions, opinions and the audit log.
+    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
+    gateway calls for its users.
     """
 
     @staticmethod
@@ -180,6 +199,60 @@ class RegistryService:
             _registered_method=True)
 
     @staticmethod
+    def RecordEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.RegistryService/RecordEvents',
+            oncopinion_dot_v1_dot_registry__pb2.RecordEventsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_registry__pb2.RecordEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordShadows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.RegistryService/RecordShadows',
+            oncopinion_dot_v1_dot_registry__pb2.RecordShadowsRequest.SerializeToString,
+            oncopinion_dot_v1_dot_registry__pb2.RecordShadowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ReadOpinion(request,
             target,
             options=(),
@@ -196,33 +269,6 @@ class RegistryService:
             '/oncopinion.v1.RegistryService/ReadOpinion',
             oncopinion_dot_v1_dot_registry__pb2.ReadOpinionRequest.SerializeToString,
             oncopinion_dot_v1_dot_registry__pb2.ReadOpinionResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def CheckAuditLog(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/oncopinion.v1.RegistryService/CheckAuditLog',
-            oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogRequest.SerializeToString,
-            oncopinion_dot_v1_dot_registry__pb2.CheckAuditLogResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from oncopinion.bundle.card import Card
 from oncopinion.bundle.steps.encode import EncodeStep
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 
 GRAPH = "model.onnx"
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oncopinion.bundle.files import CHECKS, Bundle
 from oncopinion.bundle.genomic.card import GenomicCard, GraphOutputs
 from oncopinion.bundle.runtime import Graph, Tensors
-from oncopinion.bundle.steps.encode import Encoder
+from oncopinion.bundle.steps.encode import GROUPS, Encoder
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.v1.case_pb2 import Case
 
@@ -31,7 +31,10 @@ def pack_checks(cases: list[Case], tensors: Tensors) -> bytes:
 def run_checks(bundle: Bundle, graph: Graph, batch: int) -> None:
     """From the Cases on, and in a full batch, where faults of threading show."""
     checks = orjson.loads(bundle.files[CHECKS])
-    encoder = Encoder(bundle.card_of(GenomicCard).encode)
+    card = bundle.card_of(GenomicCard)
+    if not checks["cases"]:
+        raise IntegrityError(f"{card.name} has no check cases")
+    encoder = Encoder(card.encode)
     encoded = [encoder.encode(ParseDict(case, Case())) for case in checks["cases"]]
     rows = np.arange(max(batch, len(encoded))) % len(encoded)
     expected = {name: _unpack(packed)[rows] for name, packed in checks["tensors"].items()}
@@ -42,6 +45,24 @@ def run_checks(bundle: Bundle, graph: Graph, batch: int) -> None:
             raise IntegrityError(
                 f"{bundle.card.name} fails its check cases on {graph.device}: {name}"
             )
+    _require_fit(card, found)
+
+
+def _require_fit(card: GenomicCard, found: Tensors) -> None:
+    """A card that names other outputs than the graph has would mislabel them."""
+    named, calibration = card.attribution, card.calibration
+    shapes = {
+        "logits": (len(card.labels) + 1,),
+        "source_contributions": (len(named.sources),),
+        "pathway_contributions": (len(named.pathways), named.members),
+    }
+    for name, shape in shapes.items():
+        if found[name].shape[1:] != shape:
+            raise IntegrityError(f"the card of {card.name} does not fit its graph's {name}")
+    if missing := set(GROUPS) - calibration.groups.keys():
+        raise IntegrityError(f"{card.name} has no calibration for: {min(missing)}")
+    if any(len(group.set_thresholds) != len(card.labels) for group in calibration.groups.values()):
+        raise IntegrityError(f"the calibration of {card.name} does not fit its labels")
 
 
 def _unpack(packed: Mapping[str, Any]) -> NDArray[np.float32]:

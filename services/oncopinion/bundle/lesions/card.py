@@ -3,7 +3,7 @@
 from typing import Literal
 
 from oncopinion.bundle.card import Card
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 
 READER, READER_INT8, WEIGHTS, DECIDER = "model.onnx", "int8.onnx", "weights.bin", "decider.onnx"
 BENIGN, MALIGNANT, NO_LESION = LABELS = ("benign", "malignant", "no-lesion")

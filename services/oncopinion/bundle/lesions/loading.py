@@ -58,7 +58,9 @@ def _load(bundle: Bundle, device: Device, threads: int, precision: str) -> Loade
     networks = Networks(
         card.steps, partial(reader.run, ReaderOutputs), partial(decider.run, Decision)
     )
-    for case in orjson.loads(files[CHECKS])["cases"]:
+    if not (cases := orjson.loads(files[CHECKS])["cases"]):
+        raise IntegrityError(f"{card.name} has no check cases")
+    for case in cases:
         png = np.frombuffer(base64.b64decode(case["png"]), np.uint8)
         scan = np.asarray(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE), np.uint8)
         for name, found in _outputs(scan, networks).items():

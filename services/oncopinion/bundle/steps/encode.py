@@ -11,7 +11,7 @@ from oncopinion.bundle.steps.coverage import CHANGE_TYPES, COPY_NUMBER, SMALL_VA
 from oncopinion.bundle.steps.features import extract_features
 from oncopinion.bundle.steps.findings import HIGH_LEVEL, Findings, select_findings
 from oncopinion.knowledge.regions import states_coverage
-from oncopinion.platform.settings import Strict
+from oncopinion.platform.sections import Strict
 from oncopinion.v1 import case_pb2 as pb
 
 # By the share of the cohort's alterations that the tested genes would have shown.

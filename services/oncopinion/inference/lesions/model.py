@@ -39,7 +39,7 @@ class LesionModel(ServedModel):
             bundle, settings.device, settings.inference_threads, int8=settings.int8
         )
         super().__init__(version, self._card, device, precision, [BENIGN, MALIGNANT])
-        self._blobs = BlobStore(settings)
+        self._blobs = BlobStore(settings, "pixels")
         self._queue = Batcher(self._run, max_items=1, workers=settings.image_workers)
 
     def reads(self, case: Case) -> bool:

@@ -15,7 +15,7 @@ from oncopinion.intake.formats import Source
 from oncopinion.intake.remote.http import Server
 from oncopinion.platform.errors import InputError, NotFoundError, RemoteError, TooLargeError
 from oncopinion.platform.limits import MAX_STREAM_BYTES, check_document_count
-from oncopinion.platform.settings import ServerSettings
+from oncopinion.platform.sections import ServerSettings
 
 MAX_STUDIES = 20
 _UID = re.compile(r"(?=.{1,64}$)\d+(\.\d+)*", re.ASCII)

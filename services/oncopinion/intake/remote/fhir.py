@@ -11,7 +11,7 @@ import requests
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS, Json, as_list, identifier_key
 from oncopinion.intake.remote.http import Server
 from oncopinion.platform.errors import InputError, NotFoundError, RemoteError
-from oncopinion.platform.settings import FhirSettings
+from oncopinion.platform.sections import FhirSettings
 
 _HEADERS = {"Accept": "application/fhir+json", "Prefer": "handling=strict"}
 # FHIR allows 64 characters, and some servers use more.

@@ -24,7 +24,7 @@ from oncopinion.platform.errors import (
     TooLargeError,
     UnavailableError,
 )
-from oncopinion.platform.settings import ServerSettings
+from oncopinion.platform.sections import ServerSettings
 
 # Its warnings quote addresses, which hold patients' ids.
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)

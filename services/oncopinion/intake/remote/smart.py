@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS
 from oncopinion.intake.remote.http import Server, read_secret
 from oncopinion.platform.errors import ConfigurationError, RemoteError
-from oncopinion.platform.settings import FhirSettings, SmartSettings
+from oncopinion.platform.sections import FhirSettings, SmartSettings
 
 _JSON = {"Accept": "application/json"}
 _ASSERTION_SECONDS = 240

@@ -1,0 +1,93 @@
+"""Where users come in: each call is authenticated and authorized, and audited if it fails."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from google.protobuf.descriptor import MethodDescriptor
+
+from oncopinion.gateway.events import Events
+from oncopinion.platform import actions, auth, contracts
+from oncopinion.platform.access import authorize_user
+from oncopinion.platform.apis import GATEWAY
+from oncopinion.platform.errors import (
+    ConfigurationError,
+    OncopinionError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+)
+from oncopinion.platform.rpc import invoke
+from oncopinion.platform.settings import Settings
+from oncopinion.v1.registry_pb2 import Caller, Event
+
+Authenticate = Callable[[Mapping[str, Any]], Awaitable[Caller]]
+
+
+def authenticator(settings: Settings) -> Authenticate:
+    """With OIDC, the home folder's token opens nothing."""
+    if settings.oidc:
+        from oncopinion.gateway.oidc import Tokens
+
+        tokens = Tokens(settings.oidc)
+        return lambda metadata: tokens.caller_of(auth.bearer(metadata))
+    if settings.mode == "production":
+        raise ConfigurationError("in production, the gateway needs `oidc`")
+    token = auth.home_token(settings, auth.USERS_TOKEN)
+
+    async def by_token(metadata: Mapping[str, Any]) -> Caller:
+        auth.require_token(metadata, token, auth.USERS_TOKEN)
+        name = metadata.get(auth.ACTOR_KEY, b"token").decode(errors="replace")
+        return auth.local_caller(settings, name)
+
+    return by_token
+
+
+class UserEntrance:
+    def __init__(
+        self,
+        gateway: object,
+        registry: contracts.Registry,
+        authenticate: Authenticate | None = None,
+    ) -> None:
+        """Without `authenticate`, it takes calls from within its own process only."""
+        self._gateway, self._registry, self._authenticate = gateway, registry, authenticate
+        self._events = Events(registry)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["UserEntrance"]:
+        try:
+            yield self
+        finally:
+            await self._events.drain()
+
+    async def admit(
+        self, method: MethodDescriptor, metadata: Mapping[str, Any], context: Any
+    ) -> Caller:
+        try:
+            if not self._authenticate:
+                raise UnauthenticatedError("no token is accepted here")
+            return await self._authenticate(metadata)
+        except UnauthenticatedError:
+            self._events.count_stranger()
+            raise
+
+    async def call(
+        self, method: MethodDescriptor, request: Any, caller: Caller | None, seconds: float
+    ) -> Any:
+        service = self._gateway if method.containing_service is GATEWAY else self._registry
+        try:
+            authorize_user(method, caller or Caller())
+            return await invoke(getattr(service, method.name), request, caller, seconds)
+        except OncopinionError as error:
+            denied = isinstance(error, PermissionDeniedError)
+            action = actions.CALL_DENIED if denied else actions.CALL_REFUSED
+            failed = Event(action=action, caller=caller, method=method.name, reason=error.reason)
+            await self._events.note_and_wait(failed)
+            raise
+        except asyncio.CancelledError:
+            action = actions.CALL_REFUSED
+            self._events.note(
+                Event(action=action, caller=caller, method=method.name, reason="CANCELED")
+            )
+            raise

@@ -1,0 +1,43 @@
+"""What makes two requests the same, however their documents are cut into parts."""
+
+import hashlib
+from collections.abc import Iterable
+
+from oncopinion.platform.errors import InputError
+from oncopinion.v1.case_pb2 import Document
+from oncopinion.v1.gateway_pb2 import AskRequest
+from oncopinion.v1.registry_pb2 import RequestKey
+
+_LONGEST_ID = 128
+
+
+class Fingerprint:
+    """It does no work for a request without an id."""
+
+    def __init__(self, request: AskRequest) -> None:
+        if len(request.request_id) > _LONGEST_ID:
+            raise InputError(f"a request id is at most {_LONGEST_ID} characters")
+        self._id, self._request = request.request_id, request
+        self._finished, self._open = hashlib.sha256(), hashlib.sha256()
+        self.key: RequestKey | None = None  # Once all documents have come.
+
+    def add(self, documents: Iterable[Document]) -> "Fingerprint":
+        for document in documents if self._id else ():
+            if not document.continues:
+                self._finished.update(self._open.digest())
+                self._open = hashlib.sha256()
+            self._open.update(document.content)
+        return self
+
+    def finish(self) -> "Fingerprint":
+        if self._id:
+            asked = self._request
+            question = AskRequest(model=asked.model)
+            for name in ("assay", "contrast", "subject"):
+                if (part := getattr(asked, name)).ByteSize():
+                    getattr(question, name).CopyFrom(part)
+            self._finished.update(
+                self._open.digest() + question.SerializeToString(deterministic=True)
+            )
+            self.key = RequestKey(id=self._id, fingerprint=self._finished.digest())
+        return self

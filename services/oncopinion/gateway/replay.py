@@ -1,0 +1,59 @@
+"""An assessment beside the same one computed again."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf.message import Message
+
+from oncopinion.v1.gateway_pb2 import Replay
+from oncopinion.v1.opinion_pb2 import Assessment
+
+# Another batch or device changes the last digits of float32.
+_ROUNDING = 1e-3
+_OF_THE_RUN = ("device", "precision", "notice", "recall")
+_NAMES = ("id", "gene", "label", "name")
+_LISTED = 20
+
+
+def compare(first: Assessment, again: Assessment) -> Replay:
+    now = {entry.label: entry.probability for entry in again.prediction.classes}
+    changes = [abs(now.get(c.label, 0) - c.probability) for c in first.prediction.classes]
+    return Replay(
+        model=again.model,
+        differences=list(dict.fromkeys(_differences(first, again, "")))[:_LISTED],
+        probability_change=max(changes, default=max(now.values(), default=0)),
+        first_run=f"{first.device}, {first.precision}",
+        this_run=f"{again.device}, {again.precision}",
+    )
+
+
+def _differences(first: Any, again: Any, path: str) -> Iterator[str]:
+    """Field names alone, since values are clinical content."""
+    if isinstance(first, float):
+        if not math.isclose(first, again, rel_tol=_ROUNDING, abs_tol=_ROUNDING):
+            yield path
+    elif not isinstance(first, Message):
+        if first != again:
+            yield path
+    else:
+        for field in first.DESCRIPTOR.fields:
+            if not path and field.name in _OF_THE_RUN:
+                continue
+            within = f"{path}.{field.name}".lstrip(".")
+            sides = getattr(first, field.name), getattr(again, field.name)
+            if not field.is_repeated:
+                if field.has_presence and first.HasField(field.name) != again.HasField(field.name):
+                    yield within
+                else:
+                    yield from _differences(*sides, within)
+            elif len(sides[0]) != len(sides[1]):
+                yield within
+            else:
+                for old, new in zip(*(sorted(side, key=_name) for side in sides), strict=True):
+                    yield from _differences(old, new, within)
+
+
+def _name(entry: Any) -> str:
+    """Rounding may swap two entries of a ranking that are level."""
+    return next((str(getattr(entry, name)) for name in _NAMES if hasattr(entry, name)), "")

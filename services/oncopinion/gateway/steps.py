@@ -1,0 +1,74 @@
+"""The other services, called with whatever is waiting for each."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from oncopinion.platform import contracts
+from oncopinion.platform.batching import Batcher
+from oncopinion.platform.errors import from_failure
+from oncopinion.v1 import explanation_pb2, inference_pb2, intake_pb2, registry_pb2
+from oncopinion.v1.opinion_pb2 import Assessment
+
+_Result = TypeVar(
+    "_Result",
+    intake_pb2.CaseResult,
+    inference_pb2.PredictResult,
+    explanation_pb2.ExplainResult,
+    registry_pb2.RecordResult,
+)
+
+
+def succeeded(result: _Result) -> _Result:
+    if result.HasField("failure"):
+        raise from_failure(result.failure)
+    return result
+
+
+class Steps:
+    def __init__(
+        self,
+        size: int,
+        intake: contracts.Intake,
+        inference: contracts.Inference,
+        explanation: contracts.Explanation,
+        registry: contracts.Registry,
+    ) -> None:
+        async def read(items: list[intake_pb2.Submission]) -> Sequence[intake_pb2.CaseResult]:
+            return (await intake.ReadCases(intake_pb2.ReadCasesRequest(items=items))).results
+
+        async def predict(
+            items: list[inference_pb2.PredictItem],
+        ) -> Sequence[inference_pb2.PredictResult]:
+            return (await inference.Predict(inference_pb2.PredictRequest(items=items))).results
+
+        async def explain(
+            items: list[inference_pb2.Attribution],
+        ) -> Sequence[explanation_pb2.ExplainResult]:
+            return (await explanation.Explain(explanation_pb2.ExplainRequest(items=items))).results
+
+        async def record(
+            items: list[registry_pb2.OpinionRecord],
+        ) -> Sequence[registry_pb2.RecordResult]:
+            request = registry_pb2.RecordOpinionsRequest(items=items)
+            return (await registry.RecordOpinions(request)).results
+
+        self.read_alone = read
+        self.read = Batcher(read, max_items=size, workers=2)
+        self.record = Batcher(record, max_items=8 * size)
+        self._predict = Batcher(predict, max_items=size, workers=2)
+        self._predict_alone = Batcher(predict, max_items=1, workers=size)
+        self._explain = Batcher(explain, max_items=size)
+
+    async def assess(
+        self, item: inference_pb2.PredictItem, size: int
+    ) -> tuple[list[Assessment], inference_pb2.PredictResult]:
+        """The assessments, explained."""
+        # A batch is answered as a whole, and a report must not wait for images or a model's load.
+        slow = item.case.images or item.refresh or item.HasField("as_in")
+        batcher = self._predict_alone if slow else self._predict
+        predicted = succeeded(await batcher.submit(item, size))
+        for output in predicted.outputs:
+            if output.HasField("attribution"):
+                explained = succeeded(await self._explain.submit(output.attribution))
+                output.assessment.explanation.CopyFrom(explained.explanation)
+        return [output.assessment for output in predicted.outputs], predicted

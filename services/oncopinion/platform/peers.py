@@ -1,0 +1,67 @@
+"""Calls between services: each says who it is, by its certificate or the home folder's secret."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from google.protobuf.descriptor import MethodDescriptor
+
+from oncopinion.platform import auth, calls
+from oncopinion.platform.access import authorize_service
+from oncopinion.platform.apis import SERVICES
+from oncopinion.platform.errors import PermissionDeniedError
+from oncopinion.platform.rpc import Metadata, invoke
+from oncopinion.platform.settings import Settings
+from oncopinion.v1.registry_pb2 import Caller
+
+_log = logging.getLogger(__name__)
+
+
+def credentials_of(service: str, settings: Settings) -> Callable[[], Metadata]:
+    own: Metadata = []
+    if not settings.service_tls:
+        token = auth.home_token(settings, auth.SERVICES_TOKEN)
+        own = [("authorization", f"Bearer {token}"), (auth.SERVICE_KEY, service)]
+
+    def metadata() -> Metadata:
+        caller = calls.caller.get()
+        return [*own, (auth.CALLER_KEY, caller.SerializeToString())] if caller else own
+
+    return metadata
+
+
+class PeerEntrance:
+    def __init__(self, settings: Settings, service: object) -> None:
+        self._service = service
+        tls = settings.service_tls
+        self._token = None if tls else auth.home_token(settings, auth.SERVICES_TOKEN)
+        self._by_identity = (
+            {tls.identity.replace("{service}", n).encode(): n for n in SERVICES} if tls else {}
+        )
+
+    async def admit(
+        self, method: MethodDescriptor, metadata: Mapping[str, Any], context: Any
+    ) -> Caller | None:
+        service = self._identify(metadata, context)
+        forwarded = metadata.get(auth.CALLER_KEY)
+        caller = Caller.FromString(forwarded) if forwarded else None
+        try:
+            authorize_service(method, service, caller)
+        except PermissionDeniedError as error:
+            _log.warning("denied: %s", error)
+            raise
+        return caller
+
+    async def call(
+        self, method: MethodDescriptor, request: Any, caller: Caller | None, seconds: float
+    ) -> Any:
+        return await invoke(getattr(self._service, method.name), request, caller, seconds)
+
+    def _identify(self, metadata: Mapping[str, Any], context: Any) -> str:
+        if self._token:
+            auth.require_token(metadata, self._token, auth.SERVICES_TOKEN)
+            names = {metadata.get(auth.SERVICE_KEY)} & {*SERVICES}
+        else:
+            names = {self._by_identity.get(name) for name in context.peer_identities() or ()}
+        found = [name for name in names if name]
+        return str(found[0]) if len(found) == 1 else "unknown"

@@ -1,0 +1,50 @@
+"""The audit log, model steps, opinions and their parts."""
+
+import sqlalchemy as sql
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    position = sql.BigInteger().with_variant(sql.Integer, "sqlite")
+    op.create_table(
+        "site",
+        sql.Column("log", sql.Text, primary_key=True),
+        sql.Column("key_check", sql.Text, nullable=False),
+    )
+    op.create_table(
+        "audit_log",
+        sql.Column("sequence", position, primary_key=True, autoincrement=False),
+        sql.Column("entry", sql.Text, nullable=False),
+        sql.Column("hash", sql.Text, nullable=False),
+        sql.Column("seal", sql.Text, nullable=False),
+    )
+    op.create_table(
+        "model_steps",
+        sql.Column("sequence", position, sql.ForeignKey("audit_log.sequence"), primary_key=True),
+    )
+    op.create_table(
+        "opinions",
+        sql.Column("sequence", position, sql.ForeignKey("audit_log.sequence"), primary_key=True),
+        sql.Column("id", sql.Text, nullable=False, unique=True),
+        sql.Column("request", sql.Text, unique=True),
+        sql.Column("content", sql.LargeBinary),
+        sql.Column("erasure", position, sql.ForeignKey("audit_log.sequence")),
+    )
+    op.create_table(
+        "opinion_pixels",
+        sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
+        sql.Column("digest", sql.Text, primary_key=True, index=True),
+    )
+    op.create_table(
+        "shadow_answers",
+        sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
+        sql.Column("digest", sql.Text, primary_key=True),
+        sql.Column("organization", sql.Text, nullable=False),
+        sql.Column("champion", sql.Text, nullable=False),
+        sql.Column("champion_probability", sql.Double, nullable=False),
+        sql.Column("shadow", sql.Text, nullable=False),
+        sql.Column("shadow_probability", sql.Double, nullable=False),
+    )

@@ -1,0 +1,142 @@
+"""Backup, restore and migrations."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from google.protobuf.json_format import Parse
+
+from oncopinion.platform import errors
+from oncopinion.platform.auth import PRODUCT
+from oncopinion.platform.blobs import BlobStore
+from oncopinion.registry.audit.verification import verify_log
+from oncopinion.registry.backup import back_up, restore
+from oncopinion.registry.opinions import OpinionStore
+from oncopinion.registry.retention import erase_named
+from oncopinion.registry.storage.tables import schema
+from oncopinion.registry.store import Store
+from oncopinion.v1 import models_pb2 as pb
+from oncopinion.v1.audit_pb2 import Checkpoint
+from oncopinion.v1.registry_pb2 import Caller, ReadOpinionRequest
+from tests.conftest import EXAMPLE
+from tests.governance.site import SCAN, Site, version
+
+FROZEN = Path(__file__).with_name("formats")
+
+
+def backed_up(site, folder):
+    with closing(Store(site.settings())) as store:
+        back_up(store, folder, PRODUCT)
+    return folder
+
+
+def test_a_restore_brings_all_back_and_says_what_it_lost(site, new_site, tmp_path):
+    with site.client() as client:
+        kept = [client.ask(EXAMPLE, request_id="r"), client.ask(SCAN)]
+        assert site.cli("backup", tmp_path / "backup").returncode == 0
+        client.ask(EXAMPLE)
+    (tmp_path / "signed").write_text(site.cli("audit", "checkpoint").stdout)
+    restored = new_site()
+
+    run = restored.cli("restore", tmp_path / "backup", "--checkpoint", tmp_path / "signed")
+
+    assert "records 10 to 10 are lost, and any after them" in run.stdout
+    assert "repeat it before you serve" in run.stderr
+    with restored.client() as client:
+        assert [client.ask(EXAMPLE, request_id="r"), client.get_opinion(kept[1].id)] == kept
+        assert not client.replay(kept[1].id)[0].differences
+    assert [(r.action, r.count) for r in restored.records(action="backup")] == [
+        ("backup.create", 0),
+        ("backup.restore", 1),
+    ]
+    assert restored.verify().intact
+    signed = Parse((tmp_path / "signed").read_text(), Checkpoint())
+    assert "lost in the restore" in restored.verify(signed).fault
+    assert restored.call(pb.CheckMlflowRequest()).flags == []
+    assert "overwrites nothing" in restored.cli("restore", tmp_path / "backup").stderr
+
+
+def test_what_was_recalled_or_erased_since_does_not_come_back(site, new_site, tmp_path):
+    with site.client() as client:
+        erased = client.ask(SCAN)
+        folder = backed_up(site, tmp_path / "backup")
+        lost = client.ask(EXAMPLE)
+    with closing(Store(site.settings())) as store:
+        erase_named(store, [erased.id], PRODUCT, "")
+    site.call(pb.RecallVersionRequest(model=version(1), reason="unsound"))
+    restored = new_site()
+
+    previous = site.stated.get("database_url", str(site.home))
+    _, losses = restore(restored.settings(), folder, PRODUCT, previous=previous)
+
+    assert "1 model.recall, 1 opinion.erase, 1 opinion.give" in losses.summary
+    assert losses.entries[0]["opinion"] == lost.id
+    with restored.client() as client:
+        with pytest.raises(errors.NotFoundError, match="erased"):
+            client.get_opinion(erased.id)
+        with pytest.raises(errors.NoModelError):
+            client.ask(EXAMPLE)
+    assert list(BlobStore(restored.settings(), "pixels").digests()) == []
+    assert restored.verify().intact
+
+
+def test_a_backup_moves_a_site_to_the_other_storage(local_site, new_site, tmp_path):
+    with local_site.client() as client:
+        opinion = client.ask(SCAN)
+    moved = new_site()
+    (tmp_path / "key").write_bytes((local_site.home / "audit.key").read_bytes())
+
+    restore(moved.settings(), backed_up(local_site, tmp_path / "backup"), PRODUCT)
+
+    with moved.client() as client:
+        assert client.get_opinion(opinion.id) == opinion
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM audit_log WHERE sequence = 7",
+        "UPDATE audit_log SET entry = '' WHERE sequence = 2",
+    ],
+)
+def test_a_damaged_backup_restores_nothing(local_site, tmp_path, damage):
+    Site(folder := backed_up(local_site, tmp_path / "backup")).sql(damage)
+    target = Site(tmp_path / "new")
+
+    with pytest.raises(errors.IntegrityError, match="does not verify"):
+        restore(target.settings(), folder, PRODUCT)
+
+    assert list(target.home.iterdir()) == []
+    with pytest.raises(errors.InputError, match="not empty"):
+        backed_up(local_site, folder)
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(new_site):
+    site = new_site()
+    assert "revision 1" in site.cli("migrate").stdout
+
+    with closing(Store(site.settings())) as store, store.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema) == []
+    site.sql("UPDATE alembic_version SET version_num = '99'")
+    with pytest.raises(errors.ConfigurationError, match="later release"):
+        Store(site.settings())
+
+
+def test_records_in_the_first_format_still_open(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "registry.db")) as database:
+        database.executescript((FROZEN / "revision-1.sql").read_text())
+    (tmp_path / "audit.key").write_text("The key of a synthetic log, which guards nothing.")
+    signed = Parse((FROZEN / "checkpoint-1.json").read_text(), Checkpoint())
+
+    with closing(Store(Site(tmp_path).settings())) as store:
+        with store.database.reading() as connection:
+            assert verify_log(connection, store.log, [signed]).intact
+        ((name,),) = Site(tmp_path).sql("SELECT id FROM opinions WHERE erasure IS NULL")
+        opinion = OpinionStore(store).read(ReadOpinionRequest(id=name), Caller(actor="test"))
+
+    assert opinion.case.variants[0].gene == "KRAS"
+    assert opinion.assessments[0].prediction.classes[0].label == "Pancreatic Cancer"
+    assert opinion.assessments[0].recall.reason == "A synthetic recall"
