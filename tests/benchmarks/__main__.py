@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m tests.benchmarks PART...` for peers, limits or interfaces."""
+"""`make bench`, or `python -m tests.benchmarks PART...` for some of the parts."""
 
 import os
 import platform
@@ -9,6 +9,7 @@ import orjson
 
 from oncopinion.cli.terminal import output, table
 from tests.benchmarks import intake
+from tests.benchmarks.audit import time_audit
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
@@ -60,8 +61,12 @@ def interfaces():
     show(("Interface", "Input", "Result"), time_interfaces())
 
 
+def audit():
+    show(("Database", "Work", "Result"), time_audit())
+
+
 if __name__ == "__main__":
     output.print(f"{platform.machine()}, {os.cpu_count()} cores")
-    for part in (peers, limits, interfaces):
+    for part in (peers, limits, interfaces, audit):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -3,10 +3,12 @@
 import re
 import tomllib
 
-from oncopinion.platform import errors
+from oncopinion.platform import actions, errors
+from oncopinion.platform.access import ROLES
 from oncopinion.platform.settings import Settings
 from tests.conftest import ROOT
 from tests.fhir import read_documents
+from tests.governance.test_access import MAY_CALL
 
 PAGES = {page.name: page.read_text() for page in (ROOT / "docs").glob("*.md")}
 
@@ -27,6 +29,17 @@ def test_every_setting_and_error_is_documented():
         name for name in Settings.model_fields if f"`{name}`" not in PAGES["operations.md"]
     ] == []
     assert [reason for reason in reasons if f"`{reason}`" not in PAGES["api.md"]] == []
+
+
+def test_every_action_and_each_roles_rpcs_are_documented():
+    rows = [
+        re.findall("`(.*?)`", line) for line in PAGES["access.md"].splitlines() if "| `" in line
+    ]
+
+    assert [action for action in actions.ALL if f"`{action}`" not in PAGES["audit.md"]] == []
+    for role in ROLES:
+        stated = {name for row in rows if role in row for name in row if name not in ROLES}
+        assert stated | {"ListModels"} == set(MAY_CALL[role].split())
 
 
 def test_the_validation_table_is_the_shipped_cards(shipped):
