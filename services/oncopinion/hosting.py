@@ -55,7 +55,7 @@ class Host:
         elif hasattr(service, "running"):
             await enter(service.running())
         if name == "registry" and self._purpose != "audit":
-            await enter(service.deploying(serves=serves))
+            await enter(service.deploying(serves=serves, answers=self._purpose != "govern"))
             if serves:
                 await enter(service.housekeeping())
         return service

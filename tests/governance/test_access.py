@@ -206,10 +206,42 @@ def test_an_organization_bounds_what_is_read_fetched_and_searched(secured):
 
     assert (seen_by("north"), seen_by("south")) == (
         ["opinion.give", "opinion.read", "call.deny"],
-        [],
+        ["call.refuse"],
     )
+    for role, sees in (("auditor", False), ("approver", True)):
+        with secured.client(role, Governance, org=["south"]) as client:
+            assert (
+                opinion.id in [r.opinion for r in client.opinions_of("tumor-origin", "1")]
+            ) == sees
     with secured.client("auditor", org="south") as auditor, pytest.raises(errors.NotFoundError):
         auditor.replay(opinion.id)
+
+
+def test_a_large_stream_gets_its_real_error_and_a_large_token_is_taken(secured):
+    groups = [f"{number:036}" for number in range(400)]
+    for claims, error in (
+        ({"exp": 1}, errors.UnauthenticatedError),
+        ({"groups": groups}, errors.PermissionDeniedError),
+    ):
+        with secured.client("auditor", **claims) as client:
+            for _ in range(15):
+                with pytest.raises(error):
+                    client.ask(b"x" * (17 << 20))
+
+
+def test_bytes_that_are_no_request_are_refused_and_audited(secured):
+    credentials = grpc.ssl_channel_credentials(secured.public.file.read_bytes())
+    metadata = [("authorization", f"Bearer {secured.token('clinician', sub='garbled')}")]
+    with grpc.secure_channel(secured.services["gateway"].address, credentials) as channel:
+        for name, messages in (("Ask", [b"\xff"]), ("Ask", []), ("AskInParts", [b"", b"\xff"])):
+            call = channel.stream_unary(f"/oncopinion.v1.GatewayService/{name}")
+            assert (
+                call.future(iter(messages), 30, metadata).code() == grpc.StatusCode.INVALID_ARGUMENT
+            )
+
+    assert [record.reason for record in secured.site.records(actor="garbled")] == [
+        "INVALID_INPUT"
+    ] * 3
 
 
 def test_a_client_trusts_only_the_gateways_authority_and_rereads_its_token(secured, tmp_path):
@@ -306,6 +338,8 @@ def test_a_service_does_not_leave_loopback_unguarded(tmp_path, provider, name, s
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
+        ({"organizations": {"north": {}}}, "organization_claim"),
+        ({"service_tsl": "{}"}, "not a setting"),
         ({"mode": "production"}, "needs `oidc`"),
         (
             {"gateway_tls": {"certificate_file": __file__, "key_file": __file__}},

@@ -35,7 +35,16 @@ def scoring(accuracy, width=0.02):
     return variant(validation={"full panel": {"accuracy": figure}})
 
 
-def test_an_unsound_bundle_is_rejected_with_its_cause_and_gets_no_version(local_site, shipped):
+def test_an_unsound_bundle_is_rejected_with_its_cause_and_gets_no_version(
+    local_site, shipped, shipped_ultrasound
+):
+    def scan_with(**changes):
+        card = shipped_ultrasound.card.model_copy(update=changes)
+        return shipped_ultrasound.files | {CARD: card.model_dump_json().encode()}
+
+    def fix_batch(graph):
+        graph.input[0].type.tensor_type.shape.dim[0].dim_value = 32
+
     checks = orjson.loads(shipped.files[CHECKS])
     checks["tensors"]["logits"]["values"][0] += 0.1
     unsound = [
@@ -45,6 +54,17 @@ def test_an_unsound_bundle_is_rejected_with_its_cause_and_gets_no_version(local_
         (variant(name="../x").files, "name"),
         (variant(validation={}).files, "no validation figures"),
         (variant(labels=[*shipped.card.labels, "Another"]).files, "does not fit"),
+        (variant(labels=["Glioma"] * 22).files, "all different"),
+        (
+            variant(
+                calibration=shipped.card.calibration.model_copy(update={"set_level": 90})
+            ).files,
+            "set_level",
+        ),
+        (scan_with(name=NAME), "another kind"),
+        (scan_with(labels=["benign", "Malignant", "no-lesion"]), "must name"),
+        (scan_with(descriptors={"shape": ["oval"]}), "does not fit"),
+        (with_graph(shipped, fix_batch), "cannot be run"),
         (scoring(0.5).files, "clearly worse than the champion's 0.759"),
         (shipped.files | {CHECKS: orjson.dumps(checks)}, "fails its check cases"),
         (shipped.files | {CHECKS: b'{"cases": []}'}, "no check cases"),
@@ -120,3 +140,12 @@ def test_approval_holds_a_version_to_the_policy_of_that_day(local_site):
 
     with pytest.raises(errors.BundleRejectedError, match=r"under 0\.8"):
         local_site.call(pb.ApproveVersionRequest(model=model), "approver", policy=stricter)
+
+
+def test_promotion_holds_a_version_to_the_champion_of_that_day(local_site):
+    modest, better = (local_site.approved(scoring(accuracy)) for accuracy in (0.76, 0.9))
+    local_site.call(pb.PromoteVersionRequest(model=better))
+    local_site.call(pb.RetireModelRequest(model=better))
+
+    with pytest.raises(errors.BundleRejectedError, match="clearly worse"):
+        local_site.call(pb.PromoteVersionRequest(model=modest))

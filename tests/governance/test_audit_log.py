@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from fhir.resources.R4B.auditevent import AuditEvent
 
 from oncopinion.bundle.genomic.card import GRAPH
+from oncopinion.cli.options import span
 from oncopinion.client.governance import Auditor
 from oncopinion.platform import errors
 from oncopinion.platform.auth import PRODUCT
@@ -87,13 +88,14 @@ TAMPERINGS = {
     "UPDATE opinions SET content = NULL, erasure = 11 WHERE sequence = 7": "opinion of record 7",
     "UPDATE opinions SET request = 'planted' WHERE sequence = 9": "opinion of record 9",
     "DELETE FROM opinions WHERE sequence = 10": "opinion of record 10",
+    "INSERT INTO opinion_pixels VALUES (8, 'planted')": "opinion of record 8",
     "DELETE FROM model_steps WHERE sequence = 6": "record 6 in `model_steps`",
     "DELETE FROM opinions;DELETE FROM model_steps;DELETE FROM audit_log": "it is empty",
 }
 
 
 def test_tampering_is_found_with_its_position(site, opinions):
-    tables = ("audit_log", "model_steps", "opinions")
+    tables = ("audit_log", "model_steps", "opinions", "opinion_pixels")
     site.sql(*(f"CREATE TABLE kept_{table} AS SELECT * FROM {table}" for table in tables))
     for tampering, fault in TAMPERINGS.items():
         site.sql(*tampering.split(";"))
@@ -126,7 +128,7 @@ def test_checkpoints_expose_a_rewrite_with_the_key_and_a_clean_truncation(site):
 
     site.sql("DELETE FROM opinions WHERE sequence > 7", "DELETE FROM audit_log WHERE sequence > 7")
     assert site.verify(early).intact
-    assert "records 8 to 9 are missing" in site.verify(early, late).fault
+    assert "lacks records 8 to 9" in site.verify(early, late).fault
 
     late.sequence, late.hash = early.sequence, early.hash
     assert "was changed" in site.verify(late).fault
@@ -173,7 +175,10 @@ def test_reads_refusals_and_searches_are_found_by_patient_actor_model_and_time(s
     assert found(actor="local:100%") == found(actor="local:FIRST") == found(model=f"{NAME}:2") == []
     assert found(model=f"{NAME}:1", action="opinion", end_time=middle) == [7, 8, 9, 10, 11]
     assert found(model=opinions[0].assessments[0].model.digest, action="model") == [2, 5, 6]
-    assert found(opinion=opinions[0].id) == [7, 11]
+    assert found(opinion=opinions[0].id.replace("-", "")) == [7, 11]
+    assert found(actor="first", model=opinions[0].assessments[0].model.digest[:19]) == [
+        *range(7, 12)
+    ]
     assert [r.reason for r in site.records(action="call")] == [
         "MALFORMED_DOCUMENT",
         "CONFIGURATION",
@@ -181,6 +186,26 @@ def test_reads_refusals_and_searches_are_found_by_patient_actor_model_and_time(s
     assert site.records(patient="synthetic-1", action="audit")[0].actor == "local:auditor"
     with pytest.raises(errors.InputError, match=r"opinion\.read"):
         site.records(action="reed")
+    with pytest.raises(errors.NotFoundError, match=NAME):
+        site.records(model="tumour-origin")
+
+
+@pytest.mark.parametrize(
+    ("typed", "start", "seconds"),
+    [
+        ("2027/1/4", "2027-01-04", 86_400),
+        ("20270104", "2027-01-04", 86_400),
+        ("2027-01-04 9:30", "2027-01-04T09:30", 60),
+        ("2027.01.04t15:16:13", "2027-01-04T15:16:13", 1),
+        ("2027-01-04 15:16:13 UTC", "2027-01-04T15:16:13Z", 1),
+        ("2027-01-04T15:16+02:00", "2027-01-04T13:16Z", 60),
+    ],
+)
+def test_a_time_covers_what_was_typed(typed, start, seconds):
+    found = span(typed, None, None)
+
+    assert found["start_time"] == datetime.fromisoformat(start).astimezone()
+    assert (found["end_time"] - found["start_time"]).total_seconds() == seconds
 
 
 def test_a_long_search_is_paged_and_exports_as_valid_audit_events(site, opinions):

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from oncopinion.platform.blobs import BlobStore
 from oncopinion.registry.audit.verification import verify_log
 from oncopinion.registry.backup import back_up, restore
 from oncopinion.registry.opinions import OpinionStore
-from oncopinion.registry.retention import erase_named
+from oncopinion.registry.retention import erase_named, sweep_pixels
 from oncopinion.registry.storage.tables import schema
 from oncopinion.registry.store import Store
 from oncopinion.v1 import models_pb2 as pb
@@ -43,7 +44,7 @@ def test_a_restore_brings_all_back_and_says_what_it_lost(site, new_site, tmp_pat
 
     run = restored.cli("restore", tmp_path / "backup", "--checkpoint", tmp_path / "signed")
 
-    assert "records 10 to 10 are lost, and any after them" in run.stdout
+    assert "Lost: the former record 10, and any after that" in run.stdout
     assert "repeat it before you serve" in run.stderr
     with restored.client() as client:
         assert [client.ask(EXAMPLE, request_id="r"), client.get_opinion(kept[1].id)] == kept
@@ -54,7 +55,7 @@ def test_a_restore_brings_all_back_and_says_what_it_lost(site, new_site, tmp_pat
     ]
     assert restored.verify().intact
     signed = Parse((tmp_path / "signed").read_text(), Checkpoint())
-    assert "lost in the restore" in restored.verify(signed).fault
+    assert "which is record 10, lost the former record 10" in restored.verify(signed).fault
     assert restored.call(pb.CheckMlflowRequest()).flags == []
     assert "overwrites nothing" in restored.cli("restore", tmp_path / "backup").stderr
 
@@ -83,11 +84,56 @@ def test_what_was_recalled_or_erased_since_does_not_come_back(site, new_site, tm
     assert restored.verify().intact
 
 
-def test_a_backup_moves_a_site_to_the_other_storage(local_site, new_site, tmp_path):
+def test_a_former_database_is_read_past_its_damage_and_never_ignored(local_site, tmp_path):
+    with local_site.client() as client:
+        folder, opinion = backed_up(local_site, tmp_path / "backup"), client.ask(EXAMPLE)
+    local_site.call(pb.RecallVersionRequest(model=version(1), reason="unsound"))
+    local_site.sql("UPDATE audit_log SET entry = '' WHERE sequence = :n", n=opinion.audit.sequence)
+    (other := Site(tmp_path / "other")).cli("migrate")
+    (garbage := tmp_path / "garbage").write_bytes(b"x" * 5000)
+
+    for wrong in (folder, other.home, garbage, tmp_path / "absent"):
+        with pytest.raises(errors.InputError):
+            restore(Site(tmp_path / "new").settings(), folder, PRODUCT, previous=str(wrong))
+    _, losses = restore(
+        Site(tmp_path / "new").settings(), folder, PRODUCT, previous=str(local_site.home)
+    )
+
+    assert ([entry["action"] for entry in losses.repeated], losses.all_read) == (
+        ["model.recall"],
+        False,
+    )
+    broken = local_site.cli("backup", tmp_path / "broken")
+    assert (broken.returncode, "record 8 was changed" in broken.stderr) == (1, True)
+    assert (
+        "record 8"
+        in restore(Site(tmp_path / "last").settings(), tmp_path / "broken", PRODUCT)[0].fault
+    )
+
+
+def test_a_restored_copy_deletes_no_image_of_the_site_that_still_runs(
+    local_site, tmp_path, monkeypatch
+):
+    folder, drill = backed_up(local_site, tmp_path / "backup"), Site(tmp_path / "drill")
+    with local_site.client() as client:
+        client.ask(SCAN)
+    drill.home.mkdir()
+    (drill.home / "blobs").symlink_to(local_site.home / "blobs")
+    monkeypatch.setattr("oncopinion.registry.retention._GRACE", timedelta(0))
+
+    assert "no image is deleted until" in drill.cli("restore", folder).stderr
+
+    with closing(Store(drill.settings())) as store:
+        assert (sweep_pixels(store), len([*store.pixels.digests()])) == (0, 1)
+
+
+def test_a_backup_moves_a_site_to_the_other_storage(local_site, new_site, storage, tmp_path):
     with local_site.client() as client:
         opinion = client.ask(SCAN)
     moved = new_site()
-    (tmp_path / "key").write_bytes((local_site.home / "audit.key").read_bytes())
+    if storage != "sqlite":
+        (tmp_path / "key").write_bytes((local_site.home / "audit.key").read_bytes())
+        moved.cli("migrate").check_returncode()
 
     restore(moved.settings(), backed_up(local_site, tmp_path / "backup"), PRODUCT)
 
@@ -109,7 +155,7 @@ def test_a_damaged_backup_restores_nothing(local_site, tmp_path, damage):
     with pytest.raises(errors.IntegrityError, match="does not verify"):
         restore(target.settings(), folder, PRODUCT)
 
-    assert list(target.home.iterdir()) == []
+    assert not target.home.exists()
     with pytest.raises(errors.InputError, match="not empty"):
         backed_up(local_site, folder)
 

@@ -29,6 +29,7 @@ def test_changes_made_in_mlflow_change_nothing_served_and_are_flagged(new_site, 
 
     mlflow.set_registered_model_alias(NAME, "champion", "2")
     mlflow.set_model_version_tag(NAME, "2", "oncopinion.approver", "someone else")
+    mlflow.set_model_version_tag(NAME, "1", "digest", "another")
     mlflow.log_text(first.run_id, "{}", "bundle/card.json")
     mlflow.delete_registered_model("breast-ultrasound")
 
@@ -43,7 +44,7 @@ def test_changes_made_in_mlflow_change_nothing_served_and_are_flagged(new_site, 
     ):
         assert any(change in flag for flag in flags), change
     assert [record.reason for record in site.records(action="model.flag")] == flags
-    assert champion()[1] == shipped
+    assert (champion()[0].version, champion()[1], len(flags)) == (first.version, shipped, 6)
     assert site.call(pb.CheckMlflowRequest()).flags == []
 
 

@@ -115,6 +115,7 @@ def test_erasure_takes_an_opinion_with_its_parts_and_leaves_the_chain_whole(site
             client.ask(SCAN),
             client.ask(SCAN),
         )
+    ((content,),) = site.sql("SELECT content FROM opinions WHERE id = :id", id=report.id)
     pixels = BlobStore(site.settings(), "pixels")
     assert site.sql("SELECT count(*) FROM shadow_answers") == [(1,)]
 
@@ -136,6 +137,10 @@ def test_erasure_takes_an_opinion_with_its_parts_and_leaves_the_chain_whole(site
         ):
             with pytest.raises(errors.NotFoundError, match="erased"):
                 read()
+    assert site.records(opinion=report.id)[-1].action == "call.refuse"
+    bring_back = "UPDATE opinions SET erasure = NULL, content = :content WHERE id = :id"
+    site.sql(bring_back, content=content, id=report.id)
+    assert "erased is back" in site.verify().fault
 
 
 def test_a_server_erases_what_has_expired_and_no_more(site, monkeypatch):
@@ -146,7 +151,7 @@ def test_a_server_erases_what_has_expired_and_no_more(site, monkeypatch):
             )
             old = client.ask(SCAN)
         recent = client.ask(EXAMPLE)
-    # Its pixels are newer than its record says, so they wait for a sweep.
+    # Pixels that were stored a moment ago wait for a later sweep.
     monkeypatch.setattr(retention, "_GRACE", timedelta(0))
 
     with site.serve(retention_days=365) as server, server.client() as client:

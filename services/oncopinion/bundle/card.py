@@ -1,10 +1,13 @@
 """What the cards of all kinds of model have in common."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, FiniteFloat
+from pydantic import Field, FiniteFloat, field_validator
 
 from oncopinion.platform.sections import Strict
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Description(Strict):
@@ -40,3 +43,10 @@ class Card(Description):
     labels: list[str]
     cross_validation: Figures = {}  # On the development patients.
     validation: Figures = {}
+
+    @field_validator("labels")
+    @classmethod
+    def _are_distinct(cls, labels: list[str]) -> list[str]:
+        if len({label.strip().casefold() for label in labels} - {""}) < max(len(labels), 2):
+            raise ValueError("there must be two or more, all different")
+        return labels

@@ -21,7 +21,8 @@ from oncopinion.platform.settings import Settings
 _MEMORY_BYTES = 8 << 30
 
 
-def verify_bundle(bundle: Bundle, settings: Settings) -> None:
+def verify_bundle(bundle: Bundle, settings: Settings) -> list[str]:
+    """It returns notes for the approver."""
     for name, content in bundle.files.items():
         if name.endswith(".onnx"):
             # ONNX Runtime would look on the disk for any file that it is not handed.
@@ -31,11 +32,13 @@ def verify_bundle(bundle: Bundle, settings: Settings) -> None:
         graph = Graph(bundle.files[GRAPH], "cpu", settings.inference_threads)
         run_checks(bundle, graph, settings.max_batch_size)
     else:
-        for int8 in (False, True):
-            load_networks(bundle, "cpu", settings.inference_threads, int8=int8)
+        load_networks(bundle, "cpu", settings.inference_threads, int8=False)
+        if load_networks(bundle, "cpu", settings.inference_threads, int8=True).precision != "int8":
+            return ["Its 8-bit graph fails its check cases here, so float32 would be served."]
+    return []
 
 
-def verify_apart(bundle: Bundle, settings: Settings) -> None:
+def verify_apart(bundle: Bundle, settings: Settings) -> list[str]:
     """In a process of its own, which may crash, hang or run out of memory."""
     given = settings.model_dump_json(
         include={"inference_threads", "max_batch_size", "check_seconds"}
@@ -52,9 +55,10 @@ def verify_apart(bundle: Bundle, settings: Settings) -> None:
             )
         except subprocess.TimeoutExpired:
             raise IntegrityError(f"its checks take over {settings.check_seconds:g} s") from None
+    said = run.stdout.decode(errors="replace").strip()
     if run.returncode:
-        problem = run.stdout.decode(errors="replace").strip()
-        raise IntegrityError(problem or f"its checks crash, with status {run.returncode}")
+        raise IntegrityError(said or f"its checks crash, with status {run.returncode}")
+    return said.splitlines()
 
 
 def _main(folder: str, given: str) -> None:
@@ -65,7 +69,7 @@ def _main(folder: str, given: str) -> None:
         with suppress(ValueError):  # There is a lower one already.
             resource.setrlimit(kind, (limit, limit))
     try:
-        verify_bundle(Bundle.read(Path(folder)), settings)
+        print(*verify_bundle(Bundle.read(Path(folder)), settings), sep="\n")
     except Exception as error:
         cause = (
             ""

@@ -11,7 +11,7 @@ from google.protobuf.json_format import Parse, ParseError
 
 from oncopinion.cli import options
 from oncopinion.cli.model_view import record_line
-from oncopinion.cli.terminal import as_json, errors, plain, say
+from oncopinion.cli.terminal import as_json, errors, plain, say, warn
 from oncopinion.platform.errors import InputError, IntegrityError
 from oncopinion.v1 import audit_pb2 as pb
 from oncopinion.v1.registry_pb2 import Caller
@@ -100,6 +100,8 @@ def replay(opinion_id: str, server: options.Server = None) -> None:
             f"{one.probability_change:.1g} at most; first on {one.first_run}, "
             f"now on {one.this_run}."
         )
+        if one.HasField("recall"):
+            warn(f"that version has been recalled: {one.recall.reason}")
     if any(one.differences for one in replays):
         raise typer.Exit(1)
 
@@ -108,7 +110,7 @@ def replay(opinion_id: str, server: options.Server = None) -> None:
 def erase(
     opinion_ids: Annotated[list[str] | None, typer.Argument(help="Opinions to erase.")] = None,
     expired: Annotated[
-        bool, typer.Option("--expired", help="Those past `retention_days`.")
+        bool, typer.Option("--expired", help="Those past `retention_days`, and stray images.")
     ] = False,
     reason: Annotated[str, typer.Option(help="For the log; nothing about a patient.")] = "",
 ) -> None:
@@ -119,14 +121,12 @@ def erase(
     if expired == bool(opinion_ids):
         raise InputError("give opinion ids, or --expired")
     settings = options.require_records()
-    if expired and not settings.retention_days:
-        raise InputError("nothing expires: the settings have no `retention_days`")
     with closing(Store(settings)) as store:
         if opinion_ids:
             erased = retention.erase_named(store, opinion_ids, operator(settings), reason)
         else:
             erased = retention.erase_expired(store, operator(settings))
-            retention.sweep_pixels(store)
+            say(f"Deleted {retention.sweep_pixels(store)} image(s) of no opinion.")
     say(f"Erased {erased} opinion(s).")
 
 
@@ -144,9 +144,16 @@ def read_checkpoints(paths: list[Path] | None) -> list[pb.Checkpoint]:
 def _checkpoints_in(path: Path) -> list[pb.Checkpoint]:
     """Text around them is passed over, such as the rest of a line of the registry's log."""
     try:
-        objects = re.findall(r'\{[^{}]*"signature"[^{}]*\}', text := path.read_text("utf-8-sig"))
-        if objects and len(objects) == text.count('"format"'):
-            return [Parse(found, pb.Checkpoint()) for found in objects]
-    except (ParseError, UnicodeDecodeError):
-        pass
-    raise InputError(f"{path} does not hold whole checkpoints, in UTF-8")
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as such") from None
+    checkpoints = []
+    for found in re.finditer(r'\{[^{}]*"(log|signature)"\s*:[^{}]*\}?', text):
+        try:
+            checkpoints.append(Parse(found[0], pb.Checkpoint()))
+        except ParseError:
+            line = text.count("\n", 0, found.start()) + 1
+            raise InputError(f"line {line} of {path} is not a whole checkpoint") from None
+    if not checkpoints:
+        raise InputError(f"{path} holds no checkpoint")
+    return checkpoints

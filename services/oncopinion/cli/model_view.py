@@ -64,7 +64,11 @@ def record_line(record: AuditRecord) -> str:
 
 
 def history_lines(history: pb.GetHistoryResponse) -> Iterator[str]:
-    yield "Live" if history.periods else "Nothing was live."
+    yield (
+        "Live, as decided; `oncopinion model opinions` shows what answered"
+        if history.periods
+        else "Nothing was live."
+    )
     for period in history.periods:
         end = local_time(period.end_time) if period.HasField("end_time") else "now"
         role = f"{title(period.model)} as {stage_name(period.stage)}"
@@ -82,8 +86,9 @@ def comparison_view(comparison: pb.CompareShadowResponse) -> RenderableType:
         return plain(f"{title(comparison.model)} has not run as a shadow on any opinion yet.")
     count = sum(pair.count for pair in differing)
     summary = (
-        f"As a shadow, {title(comparison.model)} gave another first answer than the champion on "
-        f"{count} of {total} opinions ({count / total:.1%}). This does not say which was right."
+        f"As a shadow, {title(comparison.model)} gave another first answer than "
+        f"version {comparison.champion.version} on {count} of {total} opinions "
+        f"({count / total:.1%}). This does not say which was right."
     )
     pairs, cases = (
         table("Champion", "Shadow", "Opinions", right=(2,)),

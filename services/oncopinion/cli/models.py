@@ -183,8 +183,9 @@ def check(server: options.Server = None) -> None:
     with options.govern(server) as client:
         flags = client.call(pb.CheckMlflowRequest()).flags
     for flag in flags:
-        say(f"Flagged and put back, {flag}")
+        say(f"Flagged: {flag}")
     if flags:
+        say("What was changed in MLflow has been put back.")
         raise typer.Exit(1)
     say("MLflow agrees with the registry. Earlier flags are in `oncopinion model history`.")
 

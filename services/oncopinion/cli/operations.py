@@ -1,16 +1,22 @@
 """The commands that run the services and look after their state."""
 
 import logging
+import signal
+import sys
 from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oncopinion.cli import options
 from oncopinion.cli.audit import operator, read_checkpoints
 from oncopinion.cli.terminal import errors, plain, say, warn
+from oncopinion.platform.errors import IntegrityError
+
+if TYPE_CHECKING:
+    from oncopinion.registry.backup import Copied
 
 
 class Service(StrEnum):
@@ -63,11 +69,12 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new folder.", file_oka
     from oncopinion.registry.backup import back_up
     from oncopinion.registry.store import Store
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that no partial copy is left.
     with closing(Store(settings := options.require_records())) as store:
         copied = back_up(store, folder.resolve(), operator(settings))
-    _warn_of_images(copied.missing_images)
     key = "not the audit key" if settings.audit_key_file else "the audit key"
     say(f"Backed up {copied.end.sequence} records to {folder}. It holds patient data, and {key}.")
+    _report_damage(copied)
 
 
 def restore(
@@ -82,6 +89,7 @@ def restore(
     from oncopinion.platform import actions
     from oncopinion.platform.settings import load_settings
     from oncopinion.registry import backup
+    from oncopinion.registry.store import OWNERS, Store
 
     settings, kept = load_settings(), read_checkpoints(checkpoints)
     copied, losses = backup.restore(settings, folder, operator(settings), kept, previous)
@@ -91,14 +99,21 @@ def restore(
         verb = "repeated" if entry in losses.repeated else "lost"
         what = entry["opinion"] if entry["action"].startswith("opinion") else models
         say(f"{verb}: {entry['time']} {entry['action']} {what} by {entry['actor']}")
-    _warn_of_images(copied.missing_images)
+    with closing(Store(settings)) as store:
+        for other in store.other_owners():
+            warn(
+                f"no image is deleted until you remove {OWNERS}/{other}, once that database is gone"
+            )
     if not losses.all_read:
         warn(
             f"any later {actions.MODEL_RECALLED}, {actions.MODEL_ROLLED_BACK} or "
             f"{actions.OPINION_ERASED} that is not listed is undone; repeat it before you serve"
         )
+    _report_damage(copied)
 
 
-def _warn_of_images(missing: int) -> None:
-    if missing:
-        warn(f"{missing} image(s) are missing or damaged, so their opinions cannot be replayed")
+def _report_damage(copied: "Copied") -> None:
+    if copied.missing_blobs:
+        warn(f"{copied.missing_blobs} image(s) or bundle(s) are missing or damaged")
+    if copied.fault:
+        raise IntegrityError(f"the log was broken when it was backed up: {copied.fault}")

@@ -36,7 +36,7 @@ Server = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Call a running gateway, not services in this process."),
 ]
-On = Annotated[str | None, typer.Option(metavar="DATE", help="That day, or that second.")]
+On = Annotated[str | None, typer.Option(metavar="DATE", help="That day, or that minute.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time on.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Up to and with this one.")]
 Checkpoints = Annotated[
@@ -92,16 +92,15 @@ def span(on: str | None, since: str | None, until: str | None) -> dict[str, Any]
 
 
 def _moment(text: str) -> tuple[datetime, datetime]:
-    """Its start and its end."""
-    spelled = re.sub(
-        r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)",
-        lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}",
-        text.strip().upper(),
-    )
+    """Its start and its end: a day, a minute or a second, as it is written."""
+    spelled = text.strip().upper().removesuffix(datetime.now().astimezone().tzname() or "").strip()
+    spelled = re.sub(r"\s*(UTC|GMT)$", "Z", re.sub(r"^(\d{4})[/.](\d+)[/.]", r"\1-\2-", spelled))
+    spelled = re.sub(r"(?<=[-T :])(\d)(?=[-T :]|$)", r"0\1", spelled)
+    clock = re.search(r"[T ]\d\d(:\d\d)?(:\d\d)?", spelled)
+    seconds = 86_400 if not clock else 1 if clock[2] else 60 if clock[1] else 3600
     try:
         start = datetime.fromisoformat(spelled)
-        length = timedelta(days=1) if len(spelled) <= len("2000-01-01") else timedelta(seconds=1)
-        return start.astimezone(UTC), (start + length).astimezone(UTC)
+        return start.astimezone(UTC), (start + timedelta(seconds=seconds)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(
             f"{text} is not a time with the year first, such as 2027-01-31 or 2027-01-31T14:30"

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import uvloop
@@ -99,7 +100,14 @@ class Connection:
 
         caller = auth.local_caller(settings, auth.own_name(settings))
         entrance = await Host(settings, self._stack, self._purpose).for_users()
-        self._send = lambda method, request: entrance.call(method, request, caller, self._timeout)
+
+        async def send(method: MethodDescriptor, request: Any) -> Any:
+            async def receive() -> Any:
+                return request
+
+            return await entrance.call(method, receive, caller, self._timeout)
+
+        self._send = send
 
     async def _connect(self, settings: Settings, address: str | None, token: str | None) -> None:
         address = address or settings.gateway_address
@@ -119,5 +127,5 @@ class Connection:
         channel = await self._stack.enter_async_context(gateway_channel(address, settings))
         gateway = remote_service(APIS["gateway"], channel, metadata, f"the gateway at {address}")
         self._send = lambda method, request: invoke(
-            getattr(gateway, method.name), request, None, self._timeout
+            partial(getattr(gateway, method.name), request), None, self._timeout
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oncopinion.client.connection import Connection
+from oncopinion.platform.errors import IntegrityError
 from oncopinion.v1.audit_pb2 import AuditRecord, SearchAuditRequest
 from oncopinion.v1.models_pb2 import Change, ListOpinionsRequest, RegisterVersionRequest
 from oncopinion.v1.opinion_pb2 import ModelVersion
@@ -31,7 +32,15 @@ class Governance(Connection):
         return (record for page in self._pages(request) for record in page.opinions)
 
     def search(self, request: SearchAuditRequest) -> Iterator[AuditRecord]:
-        return (record for page in self._pages(request) for record in page.records)
+        """If some are damaged, it raises `IntegrityError` after the others."""
+        damaged: set[int] = set()
+        for page in self._pages(request):
+            yield from page.records
+            damaged.update(page.damaged)
+        if damaged:
+            raise IntegrityError(
+                f"{len(damaged)} record(s) were changed, from record {min(damaged)}"
+            )
 
     def _pages(self, first: ListOpinionsRequest | SearchAuditRequest) -> Iterator[Any]:
         request = type(first).FromString(first.SerializeToString())

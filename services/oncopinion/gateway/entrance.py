@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -13,12 +13,15 @@ from oncopinion.platform.access import authorize_user
 from oncopinion.platform.apis import GATEWAY
 from oncopinion.platform.errors import (
     ConfigurationError,
+    NotFoundError,
     OncopinionError,
     PermissionDeniedError,
     UnauthenticatedError,
 )
-from oncopinion.platform.rpc import invoke
+from oncopinion.platform.rpc import Receive, invoke
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.subjects import opinion_id
+from oncopinion.v1.gateway_pb2 import GetOpinionRequest, ReplayOpinionRequest
 from oncopinion.v1.registry_pb2 import Caller, Event
 
 Authenticate = Callable[[Mapping[str, Any]], Awaitable[Caller]]
@@ -26,10 +29,12 @@ Authenticate = Callable[[Mapping[str, Any]], Awaitable[Caller]]
 
 def authenticator(settings: Settings) -> Authenticate:
     """With OIDC, the home folder's token opens nothing."""
+    if settings.organizations and not (settings.oidc and settings.oidc.organization_claim):
+        raise ConfigurationError("`organizations` needs `organization_claim` in `oidc`")
     if settings.oidc:
         from oncopinion.gateway.oidc import Tokens
 
-        tokens = Tokens(settings.oidc)
+        (tokens := Tokens(settings.oidc)).fetch_keys()
         return lambda metadata: tokens.caller_of(auth.bearer(metadata))
     if settings.mode == "production":
         raise ConfigurationError("in production, the gateway needs `oidc`")
@@ -73,21 +78,33 @@ class UserEntrance:
             raise
 
     async def call(
-        self, method: MethodDescriptor, request: Any, caller: Caller | None, seconds: float
+        self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float
     ) -> Any:
         service = self._gateway if method.containing_service is GATEWAY else self._registry
+        failed = Event(action=actions.CALL_REFUSED, caller=caller, method=method.name)
+
+        async def work() -> Any:
+            request = await receive()
+            if isinstance(request, GetOpinionRequest | ReplayOpinionRequest):
+                with suppress(NotFoundError):
+                    failed.opinion = opinion_id(request.id)
+            try:
+                authorize_user(method, caller or Caller())
+            except PermissionDeniedError:
+                failed.action = actions.CALL_DENIED
+                raise
+            try:
+                return await getattr(service, method.name)(request)
+            except (PermissionDeniedError, UnauthenticatedError) as error:
+                raise ConfigurationError(f"a service refuses the gateway: {error}") from None
+
         try:
-            authorize_user(method, caller or Caller())
-            return await invoke(getattr(service, method.name), request, caller, seconds)
+            return await invoke(work, caller, seconds)
         except OncopinionError as error:
-            denied = isinstance(error, PermissionDeniedError)
-            action = actions.CALL_DENIED if denied else actions.CALL_REFUSED
-            failed = Event(action=action, caller=caller, method=method.name, reason=error.reason)
+            failed.reason = error.reason
             await self._events.note_and_wait(failed)
             raise
         except asyncio.CancelledError:
-            action = actions.CALL_REFUSED
-            self._events.note(
-                Event(action=action, caller=caller, method=method.name, reason="CANCELED")
-            )
+            failed.reason = "CANCELED"
+            self._events.note(failed)
             raise

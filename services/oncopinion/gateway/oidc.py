@@ -81,7 +81,7 @@ class Tokens:
                     issuer=self._settings.issuer,
                     audience=self._settings.audience,
                     leeway=_LEEWAY_SECONDS,
-                    options={"require": ["exp", "iss", "aud"]},
+                    options={"require": ["exp", "iss", "aud"], "verify_sub": False},
                 )
             except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
                 continue
@@ -89,12 +89,12 @@ class Tokens:
 
     def _caller(self, claims: dict[str, Any]) -> Caller:
         settings = self._settings
-        actor = checked_name(_claim(claims, settings.actor_claim), f"`{settings.actor_claim}`")
+        actor = _name_in(claims, settings.actor_claim)
         if actor == PRODUCT.actor or actor.startswith(LOCAL_PREFIX):
             raise UnauthenticatedError(f"`{settings.actor_claim}` has a reserved value")
         caller = Caller(actor=actor)
         if name := settings.organization_claim:
-            caller.organization = checked_name(_claim(claims, name), f"`{name}`")
+            caller.organization = _name_in(claims, name)
         stated = _claim(claims, settings.roles_claim)
         groups = stated
         if isinstance(stated, str):  # A group's name may hold spaces; a scope's may not.
@@ -106,11 +106,15 @@ class Tokens:
             )
         return caller
 
-    async def _refresh(self, *, waits: bool) -> None:
+    def fetch_keys(self) -> None:
+        """In the background."""
         if (
             not self._fetch or self._fetch.done()
         ) and time.monotonic() - self._tried > PAUSE_SECONDS:
             self._fetch = asyncio.create_task(self._replace_keys())
+
+    async def _refresh(self, *, waits: bool) -> None:
+        self.fetch_keys()
         if waits and self._fetch:
             await asyncio.shield(self._fetch)
 
@@ -144,8 +148,18 @@ class Tokens:
             session.trust_env = False
             trusted = str(self._settings.ca_file or "") or True
             response = session.get(address, timeout=5, allow_redirects=False, verify=trusted)
-            response.raise_for_status()
+            if response.status_code != requests.codes.ok:
+                raise ValueError(f"{address} answers {response.status_code}")
             return response.json()
+
+
+def _name_in(claims: dict[str, Any], claim: str) -> str:
+    value = _claim(claims, claim)
+    if isinstance(value, list) and len(value) == 1:
+        (value,) = value
+    if value is None:
+        raise UnauthenticatedError(f"the token lacks `{claim}`")
+    return checked_name(str(value) if type(value) is int else value, f"the token's `{claim}`")
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:

@@ -21,6 +21,7 @@ def compare(first: Assessment, again: Assessment) -> Replay:
     changes = [abs(now.get(c.label, 0) - c.probability) for c in first.prediction.classes]
     return Replay(
         model=again.model,
+        recall=first.recall if first.HasField("recall") else None,
         differences=list(dict.fromkeys(_differences(first, again, "")))[:_LISTED],
         probability_change=max(changes, default=max(now.values(), default=0)),
         first_run=f"{first.device}, {first.precision}",

@@ -154,9 +154,14 @@ class GatewayService:
         item = inference_pb2.PredictItem(
             case=read.case, model=request.model, contrast=request.contrast
         )
-        # A replica that has not heard of a recall yet is told to ask, and answers again.
+        # A replica that has not heard of a step yet is told to ask, and answers again.
         for item.refresh in (False, True):
-            assessments, predicted = await self._steps.assess(item, size)
+            try:
+                assessments, predicted = await self._steps.assess(item, size)
+            except errors.NoModelError:
+                if item.refresh:
+                    raise
+                continue
             response = pb.AskResponse()
             opinion = response.opinion
             opinion.id = str(uuid.uuid4())

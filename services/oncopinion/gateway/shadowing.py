@@ -50,6 +50,7 @@ class Shadows:
                 sequence=opinion.audit.sequence,
                 organization=calls.who().organization,
                 champion=_first_answer(champion),
+                champion_digest=champion.model.digest,
             )
             self._waiting.append(
                 _Job(PredictItem(case=opinion.case, model=name, shadow=True), record)

@@ -69,7 +69,7 @@ def authorize_service(method: MethodDescriptor, service: str, caller: Caller | N
     if name in _FOR_ROLES and service == "gateway":
         authorize_user(method, caller or Caller())
     elif _FOR_SERVICES.get(name) != service:
-        raise PermissionDeniedError(f"the {service} service may not call {method.name}")
+        raise PermissionDeniedError(f"{method.name} is not for {service}")
 
 
 def _name(method: MethodDescriptor) -> str:

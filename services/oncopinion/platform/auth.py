@@ -32,6 +32,8 @@ def home_token(settings: Settings, name: str) -> str:
 def read_token(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise UnauthenticatedError(f"{path} is not UTF-8 text; save it as such") from None
     except FileNotFoundError:
         raise UnauthenticatedError(
             f"there is no token at {path}; start `oncopinion serve` first, or set "
@@ -68,5 +70,5 @@ def local_caller(settings: Settings, name: str) -> Caller:
 
 def checked_name(name: object, what: str) -> str:
     if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
-        raise UnauthenticatedError(f"{what} must be a text of 1 to {_LONGEST_NAME} characters")
+        raise UnauthenticatedError(f"{what} must be one text of 1 to {_LONGEST_NAME} characters")
     return name

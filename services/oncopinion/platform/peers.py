@@ -10,7 +10,7 @@ from oncopinion.platform import auth, calls
 from oncopinion.platform.access import authorize_service
 from oncopinion.platform.apis import SERVICES
 from oncopinion.platform.errors import PermissionDeniedError
-from oncopinion.platform.rpc import Metadata, invoke
+from oncopinion.platform.rpc import Metadata, Receive, invoke
 from oncopinion.platform.settings import Settings
 from oncopinion.v1.registry_pb2 import Caller
 
@@ -53,9 +53,12 @@ class PeerEntrance:
         return caller
 
     async def call(
-        self, method: MethodDescriptor, request: Any, caller: Caller | None, seconds: float
+        self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float
     ) -> Any:
-        return await invoke(getattr(self._service, method.name), request, caller, seconds)
+        async def work() -> Any:
+            return await getattr(self._service, method.name)(await receive())
+
+        return await invoke(work, caller, seconds)
 
     def _identify(self, metadata: Mapping[str, Any], context: Any) -> str:
         if self._token:
@@ -64,4 +67,4 @@ class PeerEntrance:
         else:
             names = {self._by_identity.get(name) for name in context.peer_identities() or ()}
         found = [name for name in names if name]
-        return str(found[0]) if len(found) == 1 else "unknown"
+        return str(found[0]) if len(found) == 1 else "a caller without one service's identity"

@@ -3,9 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    ValidationError,
+    model_validator,
+)
 
 Role = Literal["clinician", "integrator", "model-owner", "approver", "auditor"]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
@@ -34,9 +43,11 @@ class AssaySettings(Strict):
 
 class ServerSettings(Strict):
     url: HttpUrl
-    ca_file: Path | None = None
+    ca_file: UserPath | None = None
     allow_http: bool = False
-    authorization_file: Path | None = None  # Holds the header's value, and is read at each fetch.
+    authorization_file: UserPath | None = (
+        None  # Holds the header's value, and is read at each fetch.
+    )
 
     @model_validator(mode="after")
     def _is_private(self) -> Self:
@@ -52,7 +63,7 @@ class ServerSettings(Strict):
 
 class SmartSettings(Strict):
     client_id: str
-    key_file: Path
+    key_file: UserPath
     key_id: str
     token_url: HttpUrl | None = None
     scope: str = ""
@@ -84,15 +95,15 @@ class Servers(Strict):
 
 
 class GatewayTls(Strict):
-    certificate_file: Path | None = None
-    key_file: Path | None = None
-    ca_file: Path | None = None  # For clients.
+    certificate_file: UserPath | None = None
+    key_file: UserPath | None = None
+    ca_file: UserPath | None = None  # For clients.
 
 
 class ServiceTls(Strict):
-    certificate_file: Path
-    key_file: Path
-    ca_file: Path
+    certificate_file: UserPath
+    key_file: UserPath
+    ca_file: UserPath
     identity: str = Field(default="spiffe://oncopinion/{service}", pattern=r"\{service\}")
 
 
@@ -100,7 +111,7 @@ class OidcSettings(Strict):
     issuer: str
     audience: str = Field(min_length=1)
     jwks_url: str | None = None
-    ca_file: Path | None = None
+    ca_file: UserPath | None = None
     actor_claim: str = "sub"
     organization_claim: str | None = None
     roles_claim: str = "roles"

@@ -25,12 +25,13 @@ from oncopinion.platform.sections import (
     Servers,
     ServerSettings,
     ServiceTls,
+    UserPath,
     describe_invalid,
 )
 
 Device = Literal["auto", "cpu", "cuda"]
 
-_KUBERNETES = re.compile("_PORT|_SERVICE_")
+_KUBERNETES = re.compile(r"_SERVICE_(HOST|PORT)|_PORT($|_\d)")
 # What ties the services to a site's records.
 _OF_THE_SITE = (
     "mode",
@@ -63,7 +64,7 @@ class Settings(BaseSettings):
     image_workers: int = Field(default=2, ge=1)
     max_batch_size: int = Field(default=32, ge=1)
     mlflow_uri: str | None = None
-    bundles: list[Path] = []
+    bundles: list[UserPath] = []
     assays: dict[str, AssaySettings] = {}
     patient_id_systems: dict[str, str] = {}
     fhir: FhirSettings | None = None
@@ -72,11 +73,11 @@ class Settings(BaseSettings):
     gateway_tls: GatewayTls | None = None
     service_tls: ServiceTls | None = None
     oidc: OidcSettings | None = None
-    token_file: Path | None = None
+    token_file: UserPath | None = None
     actor: str | None = None
     database_url: SecretStr | None = None
     blob_url: str | None = Field(default=None, pattern=r"^s3://[^/]+")
-    audit_key_file: Path | None = None
+    audit_key_file: UserPath | None = None
     retention_days: float | None = Field(default=None, gt=0, le=100_000)
     policy: list[PolicyRule] = []
     check_seconds: float = Field(default=45, gt=0)

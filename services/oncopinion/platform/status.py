@@ -28,6 +28,7 @@ _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
     errors.NotAllowedError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.NoModelError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.IntegrityError: grpc.StatusCode.DATA_LOSS,
+    errors.InternalError: grpc.StatusCode.INTERNAL,
     errors.OncopinionError: grpc.StatusCode.INTERNAL,
 }
 
@@ -48,7 +49,9 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
             if any(detail.Unpack(info) for detail in status.details):
                 return errors.from_failure(Failure(reason=info.reason, message=status.message))
     code = error.code()
-    if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+    # The last is what grpc.aio says if the peer goes away during a write.
+    lost = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+    if lost or error.details() == "Internal error from Core":
         if _HANDSHAKE.search(error.details() or ""):
             return errors.UnavailableError(
                 f"TLS with {peer} failed; check the certificates, their names and the CA"

@@ -1,5 +1,8 @@
 """Whom a request is about, and what it asks to have fetched."""
 
+import uuid
+
+from oncopinion.platform.errors import NotFoundError
 from oncopinion.v1.case_pb2 import Patient, Subject
 
 
@@ -13,3 +16,11 @@ def is_by_reference(subject: Subject, documents: int) -> bool:
 
 def names_of(patient: Patient) -> list[str]:
     return [patient.id, *patient.identifiers]
+
+
+def opinion_id(text: str) -> str:
+    """In the one spelling in which it is stored."""
+    try:
+        return str(uuid.UUID(text.strip()))
+    except ValueError:
+        raise NotFoundError("an opinion's id is a UUID") from None

@@ -2,6 +2,7 @@
 
 import ipaddress
 import ssl
+from datetime import UTC, datetime
 from pathlib import Path
 
 import grpc
@@ -12,7 +13,13 @@ from oncopinion.platform.settings import Settings
 
 # Above the request limit, so that a request just past it gets our own error and not gRPC's.
 _MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES + (16 << 20)
-SERVER_OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES))
+SERVER_OPTIONS = (
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
+    # A token may list hundreds of groups.
+    ("grpc.max_metadata_size", 64 << 10),
+    ("grpc.absolute_max_metadata_size", 64 << 10),
+)
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),
@@ -92,11 +99,16 @@ def _key_pair(key: Path, certificate: Path) -> tuple[bytes, bytes]:
     """Checked here, since gRPC would report a bad pair as a port that it cannot bind."""
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-        return key.read_bytes(), certificate.read_bytes()
+        pair = key.read_bytes(), certificate.read_bytes()
     except OSError as error:
         raise ConfigurationError(
             f"{certificate} and {key} are not a certificate and its unencrypted key in PEM: {error}"
         ) from None
+    from cryptography import x509
+
+    if (end := x509.load_pem_x509_certificate(pair[1]).not_valid_after_utc) < datetime.now(UTC):
+        raise ConfigurationError(f"{certificate} expired on {end:%Y-%m-%d}")
+    return pair
 
 
 def _authorities(path: Path) -> bytes:

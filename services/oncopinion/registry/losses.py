@@ -2,23 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import orjson
 import sqlalchemy as sql
 
 from oncopinion.platform import actions
 from oncopinion.platform.errors import InputError, IntegrityError, UnavailableError
 from oncopinion.registry.audit.checkpoints import why_foreign
-from oncopinion.registry.audit.log import Entry, event, link
+from oncopinion.registry.audit.log import Entry, event, span
 from oncopinion.registry.retention import erase_named
 from oncopinion.registry.storage.database import SQLITE_FILE, Database, Postgres, Sqlite
-from oncopinion.registry.storage.tables import audit_log, opinions
+from oncopinion.registry.storage.tables import audit_log, opinions, site
 from oncopinion.registry.store import Store
 from oncopinion.v1.audit_pb2 import Checkpoint
 from oncopinion.v1.registry_pb2 import Caller
+
+MANIFEST = "backup.json"
 
 _LISTED = (actions.OPINION_GIVEN, actions.OPINION_ERASED, actions.PRODUCTION_BEGUN)
 
@@ -27,7 +28,7 @@ _LISTED = (actions.OPINION_GIVEN, actions.OPINION_ERASED, actions.PRODUCTION_BEG
 class Losses:
     end: Checkpoint  # Of the backup.
     last: int  # The last record that is known to have existed.
-    all_read: bool = False  # The former database was read to its end.
+    all_read: bool = False  # The former database was read to its end, and is undamaged.
     by_action: Counter[str] = field(default_factory=Counter)
     entries: list[Entry] = field(default_factory=list)  # Opinions given or erased, and steps.
     repeated: list[Entry] = field(default_factory=list)
@@ -41,11 +42,11 @@ class Losses:
         made = f"The backup ends at record {self.end.sequence}, of {self.end.time}."
         if not self.count:
             return f"{made} {'Nothing' if self.all_read else 'Whatever came after that'} is lost."
-        lost = f"The former records {self.end.sequence + 1} to {self.last} are lost"
+        lost = f"Lost: the former {span(self.end.sequence + 1, self.last)}"
         if not self.all_read:
-            return f"{made} {lost}, and any after them."
+            return f"{made} {lost}, and any after that."
         kinds = ", ".join(f"{count} {action}" for action, count in sorted(self.by_action.items()))
-        return f"{made} {lost}: {kinds}."
+        return f"{made} {lost} ({kinds})."
 
     def repeat_in(self, store: Store) -> None:
         """What was withdrawn must not come back with a restore."""
@@ -87,31 +88,38 @@ def find_losses(
 def _open_previous(previous: str) -> Database:
     if "://" in previous:
         return Postgres(previous)
-    path = Path(previous, SQLITE_FILE) if Path(previous).is_dir() else Path(previous)
-    if not path.is_file():
-        raise InputError(f"{path} is not a database")
+    path = Path(previous).expanduser()
+    path = path / SQLITE_FILE if path.is_dir() else path
+    if not path.is_file() or path.with_name(MANIFEST).exists():
+        raise InputError(f"{path} is not a site's own database")
     return Sqlite(path)
 
 
 def _read_after(database: Database, store: Store, losses: Losses) -> None:
-    """As far as the records continue the backup's chain."""
-    query = sql.select(audit_log).where(audit_log.c.sequence >= losses.last)
-    ordered, previous = query.order_by(audit_log.c.sequence), None
+    """A damaged record is passed over, since each later one has a seal of its own."""
     try:
         with database.reading() as connection:
-            for row in connection.execute(ordered.execution_options(yield_per=100)):
-                expected = (
-                    link(previous, losses.last + 1, row.entry) if previous else losses.end.hash
-                )
-                if row.hash != expected or row.seal != store.log.keys.seal(row.sequence, row.entry):
-                    return
-                if previous:
-                    entry = orjson.loads(row.entry)
-                    losses.last += 1
-                    losses.by_action[entry["action"]] += 1
-                    if entry["action"] in _LISTED or "step" in entry:
-                        losses.entries.append(entry)
-                previous = row.hash
-        losses.all_read = previous is not None
-    except UnavailableError:
-        return
+            if connection.scalar(sql.select(site.c.log)) != store.log.name:
+                raise InputError("the former database is of another log than the backup")
+    except UnavailableError as error:
+        raise InputError(
+            f"the former database cannot be read; if it is lost, leave it out: {error}"
+        ) from None
+    query = (
+        sql.select(audit_log)
+        .where(audit_log.c.sequence >= losses.last)
+        .order_by(audit_log.c.sequence)
+    )
+    reaches_backup = False
+    with suppress(UnavailableError), database.reading() as connection:
+        for row in connection.execute(query.execution_options(yield_per=1)):
+            if row.sequence == losses.end.sequence:
+                reaches_backup = row.hash == losses.end.hash
+                continue
+            losses.last = row.sequence
+            if store.log.is_sealed(row):
+                entry = store.log.opened(row)
+                losses.by_action[entry["action"]] += 1
+                if entry["action"] in _LISTED or "step" in entry:
+                    losses.entries.append(entry)
+        losses.all_read = reaches_backup and losses.by_action.total() == losses.count

@@ -1,6 +1,5 @@
 """Stored opinions. Each write and each read commits with its audit record."""
 
-import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import orjson
 import sqlalchemy as sql
 
 from oncopinion.platform import actions, errors
-from oncopinion.platform.subjects import names_of
+from oncopinion.platform.subjects import names_of, opinion_id
 from oncopinion.registry.audit.log import Entry, event, named
 from oncopinion.registry.models.catalog import Catalog
 from oncopinion.registry.storage.tables import STORED_CONTENT, audit_log, opinion_pixels, opinions
@@ -37,13 +36,6 @@ class _New(NamedTuple):
 def about(given: Entry) -> Entry:
     """What a later record repeats of the one with which an opinion was given."""
     return {name: given.get(name) for name in ("organization", "opinion", "patients", "models")}
-
-
-def opinion_id(text: str) -> str:
-    try:
-        return str(uuid.UUID(text.strip()))
-    except ValueError:
-        raise errors.NotFoundError(_NOT_FOUND) from None
 
 
 class OpinionStore:
@@ -97,6 +89,7 @@ class OpinionStore:
             patients=keys.pseudonyms(names_of(opinion.case.patient)),
             models=named(assessment.model for assessment in opinion.assessments),
             content=keys.digest(content),
+            pixels=keys.digest_of_set(_pixels_of(opinion)),
             **(self._request_fields(record.request, record.caller) if record.request.id else {}),
         )
         return _New(record, content, entry, result)
@@ -113,7 +106,7 @@ class OpinionStore:
         for (record, content, entry, result), receipt in zip(items, receipts, strict=True):
             names = {"id": entry["opinion"], "request": entry.get("request")}
             rows.append({"sequence": receipt.sequence, "content": content, **names})
-            digests = {image.pixels for image in record.opinion.case.images if image.pixels}
+            digests = _pixels_of(record.opinion)
             pixels += [{"opinion": receipt.sequence, "digest": digest} for digest in digests]
             _add_provenance(result.added, entry, receipt, catalog)
         for insert, values in ((_INSERT, rows), (_INSERT_PIXELS, pixels)):
@@ -148,7 +141,7 @@ class OpinionStore:
             return _mismatch(row)
         if given.get("organization", "") != caller.organization:
             # Filed under the owner, whose auditors should know. The caller learns nothing.
-            reason = "the caller is of another organization"
+            reason = f"the caller is of {caller.organization or 'no organization'}"
             denial = event(actions.CALL_DENIED, caller, **about(given), reason=reason)
             self._log.append(connection, [denial])
             return errors.NotFoundError(_NOT_FOUND)
@@ -181,6 +174,10 @@ def _add_provenance(
     opinion.audit.CopyFrom(receipt)
     for model in given["models"]:
         opinion.approvals.append(catalog.approval_at(model["digest"], receipt.sequence))
+
+
+def _pixels_of(opinion: Opinion) -> set[str]:
+    return {image.pixels for image in opinion.case.images if image.pixels}
 
 
 def _mismatch(row: Any) -> errors.IntegrityError:

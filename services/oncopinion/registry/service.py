@@ -44,7 +44,7 @@ class RegistryService(ModelService, AuditService):
             self._store.close()
 
     @asynccontextmanager
-    async def deploying(self, *, serves: bool) -> AsyncIterator[None]:
+    async def deploying(self, *, serves: bool, answers: bool) -> AsyncIterator[None]:
         """Takes the steps of start-up. Only a server puts a database into production."""
         store, before = self._store, self._store.catalog()
         require_mode(store, before)
@@ -53,6 +53,8 @@ class RegistryService(ModelService, AuditService):
                 self._deploy_for_evaluation(presence)
             elif serves:
                 shipped.begin_production(store)
+            if answers:
+                shipped.require_bundles(store)
             if len(store.catalog().steps) > len(before.steps):
                 for warning in await self.tell_mlflow():
                     _log.warning("%s", warning)
@@ -99,7 +101,6 @@ class RegistryService(ModelService, AuditService):
         with exclusively(home / "start-up.lock"):
             if presence.enter_context(present(home / "in-use.lock")) or not store.catalog().steps:
                 shipped.deploy_for_evaluation(store)
-        shipped.require_bundles(store)
 
     def _record_events(self, events: Sequence[pb.Event]) -> None:
         if not all(one.action.startswith(("call.", "case.")) for one in events):

@@ -16,7 +16,7 @@ from oncopinion.registry.storage.database import SQLITE_FILE, open_database
 from oncopinion.registry.storage.migrating import REVISION, migrate, revision_of
 from oncopinion.registry.storage.tables import audit_log, model_steps, site
 
-OWNERS = "owners"  # The shelf on which each log that uses the blob store leaves its id.
+OWNERS = "owners"  # The shelf on which each database that uses the blob store leaves its id.
 
 _STEPS = sql.select(audit_log).join(model_steps).order_by(audit_log.c.sequence)
 _LAST_STEP = sql.select(audit_log.c.seal).where(
@@ -28,7 +28,7 @@ def exists(settings: Settings) -> bool:
     if not (settings.database_url or (settings.private_home() / SQLITE_FILE).exists()):
         return False
     with closing(open_database(settings)) as database, database.reading() as connection:
-        return bool(revision_of(connection))
+        return bool(revision_of(connection) and connection.scalar(sql.select(audit_log.c.sequence)))
 
 
 class Store:
@@ -44,6 +44,10 @@ class Store:
         except BaseException:
             self.close()
             raise
+
+    def other_owners(self) -> list[str]:
+        """While there are any, an image of no opinion here may be of one there."""
+        return sorted(set(open_shelf(self.settings, OWNERS).names()) - {self.copy})
 
     def close(self) -> None:
         self.database.close()
@@ -87,9 +91,10 @@ class Store:
         with self.database.reading() as connection:
             if not (row := connection.execute(sql.select(site)).first()):
                 raise IntegrityError("the table `site` has been emptied; restore a backup")
+        self.copy = row.copy
         return AuditLog(row.log, load_keys(self.settings, row.key_check))
 
     def _begin_log(self, connection: sql.Connection) -> None:
         name, keys = str(uuid.uuid4()), load_keys(self.settings, None)
-        connection.execute(site.insert().values(log=name, key_check=keys.check.hex()))
+        connection.execute(site.insert().values(log=name, copy=name, key_check=keys.check.hex()))
         open_shelf(self.settings, OWNERS).write(name, b"")

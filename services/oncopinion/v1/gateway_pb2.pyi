@@ -422,6 +422,7 @@ class Replay(_message.Message):
     PROBABILITY_CHANGE_FIELD_NUMBER: _builtins.int
     FIRST_RUN_FIELD_NUMBER: _builtins.int
     THIS_RUN_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
     probability_change: _builtins.float
     """The largest change in any class's probability."""
     first_run: _builtins.str
@@ -436,6 +437,10 @@ class Replay(_message.Message):
     def differences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The fields that differ by more than rounding. Empty means that it was reproduced."""
 
+    @_builtins.property
+    def recall(self) -> _opinion_pb2.Recall:
+        """Set if the version has been recalled."""
+
     def __init__(
         self,
         *,
@@ -444,10 +449,11 @@ class Replay(_message.Message):
         probability_change: _builtins.float = ...,
         first_run: _builtins.str = ...,
         this_run: _builtins.str = ...,
+        recall: _opinion_pb2.Recall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "recall", b"recall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["differences", b"differences", "first_run", b"first_run", "model", b"model", "probability_change", b"probability_change", "this_run", b"this_run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["differences", b"differences", "first_run", b"first_run", "model", b"model", "probability_change", b"probability_change", "recall", b"recall", "this_run", b"this_run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -602,7 +602,7 @@ Global___ListOpinionsRequest: _TypeAlias = ListOpinionsRequest  # noqa: Y015
 
 @_typing.final
 class ListOpinionsResponse(_message.Message):
-    """A page of opinions, of all organizations."""
+    """A page of opinions: of all organizations, but for an auditor of one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -764,13 +764,14 @@ Global___CompareShadowRequest: _TypeAlias = CompareShadowRequest  # noqa: Y015
 
 @_typing.final
 class CompareShadowResponse(_message.Message):
-    """A shadow beside the champions that answered while it ran."""
+    """A shadow beside the last champion that it ran with."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: _builtins.int
     PAIRS_FIELD_NUMBER: _builtins.int
     DISAGREEMENTS_FIELD_NUMBER: _builtins.int
+    CHAMPION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def model(self) -> _opinion_pb2.ModelVersion:
         """The shadow."""
@@ -783,16 +784,21 @@ class CompareShadowResponse(_message.Message):
     def disagreements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Disagreement]:
         """The latest 100 opinions of the caller's organization on which the two differ."""
 
+    @_builtins.property
+    def champion(self) -> _opinion_pb2.ModelVersion:
+        """That champion. Unset if the shadow has not run."""
+
     def __init__(
         self,
         *,
         model: _opinion_pb2.ModelVersion | None = ...,
         pairs: _abc.Iterable[Global___AnswerPair] | None = ...,
         disagreements: _abc.Iterable[Global___Disagreement] | None = ...,
+        champion: _opinion_pb2.ModelVersion | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disagreements", b"disagreements", "model", b"model", "pairs", b"pairs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "disagreements", b"disagreements", "model", b"model", "pairs", b"pairs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

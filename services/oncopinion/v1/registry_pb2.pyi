@@ -383,12 +383,15 @@ class ShadowRecord(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     CHAMPION_FIELD_NUMBER: _builtins.int
     SHADOW_FIELD_NUMBER: _builtins.int
+    CHAMPION_DIGEST_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """The position of the opinion's audit record."""
     organization: _builtins.str
     """That of the opinion's caller."""
     digest: _builtins.str
     """The shadow's digest."""
+    champion_digest: _builtins.str
+    """The champion's digest."""
     @_builtins.property
     def champion(self) -> _opinion_pb2.ClassProbability:
         """The answer given."""
@@ -405,10 +408,11 @@ class ShadowRecord(_message.Message):
         digest: _builtins.str = ...,
         champion: _opinion_pb2.ClassProbability | None = ...,
         shadow: _opinion_pb2.ClassProbability | None = ...,
+        champion_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "shadow", b"shadow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "digest", b"digest", "organization", b"organization", "sequence", b"sequence", "shadow", b"shadow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["champion", b"champion", "champion_digest", b"champion_digest", "digest", b"digest", "organization", b"organization", "sequence", b"sequence", "shadow", b"shadow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,8 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import FiniteFloat
 
-from oncopinion.bundle.card import Card
+from oncopinion.bundle.card import Card, Positive, Share
 from oncopinion.bundle.steps.encode import EncodeStep
 from oncopinion.platform.sections import Strict
 
@@ -43,21 +44,21 @@ class Attribution(Strict):
 
 
 class GroupCalibration(Strict):
-    sharpness: float  # The inverse temperature.
-    set_thresholds: list[float]  # For each label, the least probability that is plausible.
+    sharpness: Positive  # The inverse temperature.
+    set_thresholds: list[Share]  # For each label, the least probability that is plausible.
 
 
 class Calibration(Strict):
     groups: dict[str, GroupCalibration]
-    set_level: float
-    unsupported_slope: float
-    unsupported_intercept: float
+    set_level: Share
+    unsupported_slope: FiniteFloat
+    unsupported_intercept: FiniteFloat
 
 
 class Limits(Strict):
-    confident_probability: float
+    confident_probability: Share
     min_genes_tested: int
-    max_unsupported_probability: float
+    max_unsupported_probability: Share
 
 
 class GenomicCard(Card):

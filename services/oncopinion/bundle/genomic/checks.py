@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oncopinion.bundle.files import CHECKS, Bundle
 from oncopinion.bundle.genomic.card import GenomicCard, GraphOutputs
 from oncopinion.bundle.runtime import Graph, Tensors
-from oncopinion.bundle.steps.encode import GROUPS, Encoder
+from oncopinion.bundle.steps.encode import GROUPS, Encoded, Encoder
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.v1.case_pb2 import Case
 
@@ -29,22 +29,31 @@ def pack_checks(cases: list[Case], tensors: Tensors) -> bytes:
 
 
 def run_checks(bundle: Bundle, graph: Graph, batch: int) -> None:
-    """From the Cases on, and in a full batch, where faults of threading show."""
+    """From the Cases on, alone and in a full batch, where faults of threading show."""
     checks = orjson.loads(bundle.files[CHECKS])
     card = bundle.card_of(GenomicCard)
     if not checks["cases"]:
         raise IntegrityError(f"{card.name} has no check cases")
     encoder = Encoder(card.encode)
     encoded = [encoder.encode(ParseDict(case, Case())) for case in checks["cases"]]
-    rows = np.arange(max(batch, len(encoded))) % len(encoded)
+    for size in (max(batch, len(encoded)), 1):
+        _run_batch(card, graph, encoder, encoded, checks, np.arange(size) % len(encoded))
+
+
+def _run_batch(
+    card: GenomicCard,
+    graph: Graph,
+    encoder: Encoder,
+    encoded: list[Encoded],
+    checks: Any,
+    rows: NDArray[np.intp],
+) -> None:
     expected = {name: _unpack(packed)[rows] for name, packed in checks["tensors"].items()}
     found = encoder.stack([encoded[row] for row in rows]) | {"contrast": expected["contrast"]}
     found |= graph.run(GraphOutputs, found)._asdict()
     for name, tensor in found.items():
         if not np.allclose(tensor, expected[name], rtol=_TOLERANCE, atol=_TOLERANCE):
-            raise IntegrityError(
-                f"{bundle.card.name} fails its check cases on {graph.device}: {name}"
-            )
+            raise IntegrityError(f"{card.name} fails its check cases on {graph.device}: {name}")
     _require_fit(card, found)
 
 

@@ -1,8 +1,10 @@
 """The card of a model that finds, outlines and judges lesions in 2D images."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from oncopinion.bundle.card import Card
+from pydantic import model_validator
+
+from oncopinion.bundle.card import Card, Positive, Share
 from oncopinion.platform.sections import Strict
 
 READER, READER_INT8, WEIGHTS, DECIDER = "model.onnx", "int8.onnx", "weights.bin", "decider.onnx"
@@ -41,15 +43,15 @@ class Steps(Strict):
 
 
 class Calibration(Strict):
-    prevalence: dict[str, float]
-    set_level: float
-    set_thresholds: dict[str, float]  # For each label, the least probability that is plausible.
+    prevalence: dict[str, Share]
+    set_level: Share
+    set_thresholds: dict[str, Share]  # For each label, the least probability that is plausible.
 
 
 class Limits(Strict):
-    confident_probability: float
-    suspicious_probability: float  # From this chance of malignancy, a finding is always outlined.
-    max_strangeness: float
+    confident_probability: Share
+    suspicious_probability: Share  # From this chance of malignancy, a finding is always outlined.
+    max_strangeness: Positive
 
 
 class LesionCard(Card):
@@ -62,3 +64,12 @@ class LesionCard(Card):
     descriptors: dict[str, list[str]]
     calibration: Calibration
     abstention: Limits
+
+    @model_validator(mode="after")
+    def _has_the_three_labels(self) -> Self:
+        prevalence, thresholds = self.calibration.prevalence, self.calibration.set_thresholds
+        if not set(LABELS) == set(self.labels) == prevalence.keys() == thresholds.keys():
+            raise ValueError(f"its labels and its calibration must name {', '.join(LABELS)}")
+        if abs(sum(prevalence.values()) - 1) > 0.01:
+            raise ValueError("the prevalences must add up to 1")
+        return self

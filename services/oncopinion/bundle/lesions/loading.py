@@ -65,6 +65,8 @@ def _load(bundle: Bundle, device: Device, threads: int, precision: str) -> Loade
         scan = np.asarray(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE), np.uint8)
         for name, found in _outputs(scan, networks).items():
             room = _TOLERANCE[precision]
+            if name == "descriptors" and len(found) != sum(map(len, card.descriptors.values())):
+                raise IntegrityError(f"the card of {card.name} does not fit its graph's {name}")
             if not np.allclose(found, case["outputs"][name], rtol=room / 2, atol=room):
                 raise IntegrityError(
                     f"{card.name} fails its check cases in {precision} on {reader.device}: {name}"

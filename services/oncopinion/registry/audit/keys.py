@@ -1,6 +1,7 @@
 """The audit key, and what is derived from it."""
 
 import hmac
+from collections.abc import Collection
 from pathlib import Path
 
 from oncopinion.platform.errors import ConfigurationError, IntegrityError
@@ -26,6 +27,9 @@ class Keys:
 
     def digest(self, content: bytes) -> str:
         return hmac.digest(self._contents, content, "sha256").hex()
+
+    def digest_of_set(self, members: Collection[str]) -> str | None:
+        return self.digest(",".join(sorted(members)).encode())[:32] if members else None
 
     def pseudonym(self, name: str) -> str:
         spelled = name.strip().casefold().removeprefix("patient/")

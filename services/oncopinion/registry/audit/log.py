@@ -31,6 +31,10 @@ def link(previous: str, sequence: int, entry: str) -> str:
     return hashlib.sha256(f"{previous}\n{sequence}\n{entry}".encode()).hexdigest()
 
 
+def span(first: int, last: int) -> str:
+    return f"records {first} to {last}" if first < last else f"record {first}"
+
+
 def time_text(time: datetime | None = None) -> str:
     moment = (time or datetime.now(UTC)).astimezone(UTC).replace(tzinfo=None)
     return moment.isoformat(timespec="microseconds") + "Z"
@@ -73,9 +77,12 @@ class AuditLog:
         connection.execute(_INSERT, rows)
         return [AuditReceipt(sequence=row["sequence"], hash=row["hash"]) for row in rows]
 
+    def is_sealed(self, row: Any) -> bool:
+        return bool(row.seal == self.keys.seal(row.sequence, row.entry))
+
     def opened(self, row: Any) -> Entry:
         """A row's entry, if it was written with the key."""
-        if row.seal != self.keys.seal(row.sequence, row.entry):
+        if not self.is_sealed(row):
             raise IntegrityError(f"audit record {row.sequence} was changed or moved")
         entry: Entry = orjson.loads(row.entry)
         return entry

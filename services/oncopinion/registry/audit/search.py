@@ -7,7 +7,9 @@ import orjson
 import sqlalchemy as sql
 
 from oncopinion.platform import actions
+from oncopinion.platform.auth import LOCAL_PREFIX
 from oncopinion.platform.errors import InputError
+from oncopinion.platform.subjects import opinion_id
 from oncopinion.registry.audit.log import ENTRY_TIME, AuditLog, Entry, as_record, time_text
 from oncopinion.registry.storage.tables import audit_log
 from oncopinion.v1.audit_pb2 import SearchAuditRequest, SearchAuditResponse
@@ -41,7 +43,10 @@ def search_log(
     ordered = query.order_by(audit_log.c.sequence).execution_options(yield_per=PAGE)
     with connection.execute(ordered) as rows:
         for row in rows:
-            entry = log.opened(row)
+            if not log.is_sealed(row):
+                found.damaged.append(row.sequence)
+                continue
+            entry = orjson.loads(row.entry)
             visible = not organization or entry.get("organization", "") in ("", organization)
             if visible and all(test(entry) for _, test in conditions):
                 if len(found.records) == PAGE:
@@ -52,11 +57,13 @@ def search_log(
 
 
 def _conditions(asked: SearchAuditRequest, log: AuditLog) -> list[_Condition]:
-    conditions = [
-        _equals(field, value)
-        for field, value in (("actor", asked.actor.strip()), ("opinion", _tidy(asked.opinion)))
-        if value
-    ]
+    conditions: list[_Condition] = []
+    if actor := asked.actor.strip():
+        names = actor, LOCAL_PREFIX + actor
+        conditions.append((_escaped(actor) + '"', lambda entry: entry["actor"] in names))
+    if asked.opinion:
+        name = opinion_id(asked.opinion)
+        conditions.append((name, lambda entry: entry.get("opinion") == name))
     if asked.patient:
         pseudonym = log.keys.pseudonym(asked.patient)
         conditions.append((pseudonym, lambda entry: pseudonym in entry.get("patients", ())))
@@ -66,23 +73,22 @@ def _conditions(asked: SearchAuditRequest, log: AuditLog) -> list[_Condition]:
             raise InputError(f"no such action; they are: {', '.join(actions.ALL)}")
         conditions.append((f'"action":"{action}', lambda entry: entry["action"] in chosen))
     if model := _tidy(asked.model):
-        name, _, version = model.partition(":")
-        wanted = {"digest": model} if name == "sha256" else {"name": name, "version": version}
-        stated = {field: value for field, value in wanted.items() if value}
-
-        def concerns(entry: Entry) -> bool:
-            return any(stated.items() <= one.items() for one in entry.get("models", ()))
-
-        conditions.append((_fragment(stated), concerns))
+        conditions.append(_of_model(*model.partition(":")[::2]))
     return conditions
 
 
-def _equals(field: str, value: str) -> _Condition:
-    return _fragment({field: value}), lambda entry: entry.get(field) == value
+def _of_model(name: str, rest: str) -> _Condition:
+    def concerns(model: dict[str, str]) -> bool:
+        if name == "sha256":
+            return model["digest"].startswith(f"{name}:{rest}")
+        return model["name"] == name and rest.removeprefix("v") in ("", model["version"])
+
+    text = f"{name}:{rest}" if name == "sha256" else name
+    return _escaped(text), lambda entry: any(map(concerns, entry.get("models", ())))
 
 
-def _fragment(fields: dict[str, str]) -> str:
-    return orjson.dumps(fields).decode()[1:-1]
+def _escaped(text: str) -> str:
+    return orjson.dumps(text).decode()[1:-1]
 
 
 def _tidy(text: str) -> str:

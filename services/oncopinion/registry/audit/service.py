@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.platform import actions, calls
@@ -37,6 +38,8 @@ class AuditService:
 
     def _search(self, request: pb.SearchAuditRequest) -> pb.SearchAuditResponse:
         store, caller = self._store, calls.who()
+        if request.model.strip():
+            _require_known(request.model, store)
         with store.database.reading() as connection:
             found = search_log(connection, store.log, request, caller.organization)
         patients = store.log.keys.pseudonyms([request.patient])
@@ -48,9 +51,18 @@ class AuditService:
         return found
 
 
+def _require_known(model: str, store: Store) -> None:
+    """A mistyped name must not pass for a model that gave no opinion."""
+    if (name := model.partition(":")[0].strip().lower()) != "sha256":
+        with suppress(IntegrityError):
+            store.catalog().known_name(name)
+
+
 def verify_store(store: Store, checkpoints: Sequence[pb.Checkpoint] = ()) -> pb.AuditReport:
     with store.database.reading() as connection:
         report = verify_log(connection, store.log, checkpoints)
+    if report.intact and (damage := store.database.damage()):
+        return pb.AuditReport(head=report.head, fault=f"the database's file is damaged: {damage}")
     for version in store.catalog().versions.values() if report.intact else ():
         model = version.model
         try:

@@ -8,13 +8,22 @@ import sqlalchemy as sql
 
 from oncopinion.platform import actions
 from oncopinion.registry.audit.checkpoints import why_foreign
-from oncopinion.registry.audit.log import START, AuditLog, Entry, link
-from oncopinion.registry.storage.tables import STORED_CONTENT, audit_log, model_steps, opinions
+from oncopinion.registry.audit.log import START, AuditLog, Entry, link, span
+from oncopinion.registry.storage.tables import (
+    STORED_CONTENT,
+    audit_log,
+    model_steps,
+    opinion_pixels,
+    opinions,
+)
 from oncopinion.v1.audit_pb2 import AuditReport, Checkpoint
 from oncopinion.v1.opinion_pb2 import AuditReceipt
 
 _erasures = audit_log.alias()
 _ERASURE = sql.select(_erasures.c.entry).where(_erasures.c.sequence == opinions.c.erasure)
+_PIXELS = sql.select(sql.func.aggregate_strings(opinion_pixels.c.digest, ",")).where(
+    opinion_pixels.c.opinion == opinions.c.sequence
+)
 _ROWS = (
     sql.select(
         audit_log,
@@ -23,6 +32,7 @@ _ROWS = (
         opinions.c.request,
         STORED_CONTENT,
         sql.case((opinions.c.erasure.is_not(None), _ERASURE.scalar_subquery())),
+        sql.case((opinions.c.id.is_not(None), _PIXELS.scalar_subquery())),
     )
     .outerjoin(opinions, opinions.c.sequence == audit_log.c.sequence)
     .outerjoin(model_steps)
@@ -52,7 +62,7 @@ class _Walk:
     def __init__(self, log: AuditLog) -> None:
         self._log = log
         self.sequence, self.hash = 0, START
-        self._vouched_for = 0
+        self._vouched_for = self._unanswered_erasures = 0
         self._restores: list[tuple[int, str]] = []
 
     def along(self, connection: sql.Connection, checkpoints: Sequence[Checkpoint]) -> None:
@@ -70,8 +80,16 @@ class _Walk:
             beyond = sql.select(sql.func.min(position)).where(~position.between(1, self.sequence))
             if (orphan := connection.scalar(beyond)) is not None:
                 raise _Fault(f"record {orphan} is missing, but `{table.name}` has its row")
+        if self._unanswered_erasures:
+            erasing = audit_log.c.entry.contains(f'"action":"{actions.OPINION_ERASED}"')
+            undone = (
+                sql.select(audit_log.c.sequence)
+                .where(erasing)
+                .except_(sql.select(opinions.c.erasure))
+            )
+            raise _Fault(f"the opinion that record {connection.scalar(undone)} erased is back")
         if ahead:
-            missing = f"records {self.sequence + 1} to {ahead[0].sequence} are missing"
+            missing = f"it lacks {span(self.sequence + 1, ahead[0].sequence)}"
             raise _Fault(self._lost_in_a_restore(ahead[0]) or f"{missing}: the log was truncated")
         if not self.sequence:
             raise _Fault("it is empty")
@@ -94,17 +112,27 @@ class _Walk:
             raise _Fault(f"the row of record {sequence} in `model_steps` was added or removed")
         if entry["action"] == actions.BACKUP_RESTORED:
             self._restores.append((sequence, entry["time"]))
+        self._unanswered_erasures += entry["action"] == actions.OPINION_ERASED
         self.sequence, self.hash = sequence, its_hash
 
     def _holds(
-        self, entry: Entry, name: str | None, request: str | None, content: Any, erasure: Any
+        self,
+        entry: Entry,
+        name: str | None,
+        request: str | None,
+        content: Any,
+        erasure: Any,
+        pixels: str | None,
     ) -> bool:
         if entry["action"] != actions.OPINION_GIVEN:
             return name is None
         if (name, request) != (entry["opinion"], entry.get("request")):
             return False
         if erasure is None:
-            return content is not None and self._log.keys.digest(content) == entry["content"]
+            keys, images = self._log.keys, pixels.split(",") if pixels else ()
+            found = content is not None and keys.digest(content), keys.digest_of_set(images)
+            return found == (entry["content"], entry.get("pixels"))
+        self._unanswered_erasures -= 1
         # That record's own turn comes later, and shows whether it is true.
         marks = (f'"action":"{actions.OPINION_ERASED}"', f'"opinion":"{name}"')
         return content is None and all(mark in str(erasure) for mark in marks)
@@ -122,7 +150,7 @@ class _Walk:
         for sequence, time in self._restores:
             if checkpoint.time < time and self._vouched_for < sequence <= checkpoint.sequence:
                 return (
-                    f"the former records {sequence} to {checkpoint.sequence} were lost in the "
-                    f"restore of {time}, which is record {sequence}"
+                    f"the restore of {time}, which is record {sequence}, lost the former "
+                    f"{span(sequence, checkpoint.sequence)}"
                 )
         return None

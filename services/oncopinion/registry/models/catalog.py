@@ -118,7 +118,11 @@ class Catalog:
 
     def _note_periods(self, record: AuditRecord) -> None:
         live = [(digest, pb.STAGE_CHAMPION) for digest in self.champions.values()]
-        live += [(digest, pb.STAGE_SHADOW) for digest in self.shadows.values()]
+        live += [
+            (digest, pb.STAGE_SHADOW)
+            for name, digest in self.shadows.items()
+            if name in self.champions
+        ]
         for ended in self._open.keys() - live:
             self._open.pop(ended).end_time.CopyFrom(record.time)
         for digest, stage in live:

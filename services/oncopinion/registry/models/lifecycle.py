@@ -1,7 +1,9 @@
 """The steps in a version's life. Each is decided and audited in one transaction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
+from oncopinion.bundle.card import Card
 from oncopinion.bundle.files import Bundle
 from oncopinion.platform import actions
 from oncopinion.platform.auth import PRODUCT
@@ -11,6 +13,7 @@ from oncopinion.platform.errors import (
     InputError,
     IntegrityError,
     NotAllowedError,
+    NotFoundError,
 )
 from oncopinion.registry.audit.log import Entry, event, named
 from oncopinion.registry.models.catalog import Catalog
@@ -58,9 +61,11 @@ class Lifecycle:
             raise NotAllowedError(
                 f"{_title(version)} must be approved by another than its registrant"
             )
-        if version.HasField("approval"):
+        if (approver := version.approval.approver) == self._caller.actor:
             return version.model.digest
-        checks = self._against_policy(Bundle.fetch(self._store.bundles, version.model.digest))
+        if approver:
+            raise NotAllowedError(f"{_title(version)} has been approved already, by {approver}")
+        checks = self._against_policy(Bundle.fetch(self._store.bundles, version.model.digest).card)
         return self._approve(asked, checks=checks)
 
     def approve_for_evaluation(self, asked: ModelVersion) -> str:
@@ -80,6 +85,10 @@ class Lifecycle:
         return self._take(decide, loads=not stop)
 
     def promote(self, asked: ModelVersion) -> str:
+        """The champion may have changed since the approval, so the policy is applied again."""
+        digest = _approved(self._store.catalog().find(asked)).model.digest
+        self._against_policy(Bundle.fetch_card(self._store.bundles, digest))
+
         def decide(catalog: Catalog) -> _Decision:
             version = _approved(catalog.find(asked))
             return (
@@ -124,22 +133,40 @@ class Lifecycle:
         # Loading ONNX takes time that a registry with nothing new need not spend.
         from oncopinion.bundle.verification import verify_apart, verify_bundle
 
-        try:
+        with self._rejecting(bundle, IntegrityError):
             bundle.check_names()
-            notes = [] if self._caller == PRODUCT else self._against_policy(bundle)
-            (verify_bundle if shipped else verify_apart)(bundle, self._store.settings)
-        except (IntegrityError, BundleRejectedError) as error:
+        # A damaged champion is no fault of this bundle.
+        with self._rejecting(bundle, BundleRejectedError):
+            notes = self._against_policy(bundle.card)
+        with self._rejecting(bundle, IntegrityError):
+            notes += (verify_bundle if shipped else verify_apart)(bundle, self._store.settings)
+        return [_CHECKED, *notes]
+
+    @contextmanager
+    def _rejecting(self, bundle: Bundle, cause: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except cause as error:
             model = ModelVersion(name=bundle.name_if_valid(), digest=bundle.digest)
             with self._store.database.writing() as connection:
                 rejection = self._event(actions.MODEL_REJECTED, model, reason=str(error)[:2000])
                 self._store.add_steps(connection, [rejection])
             raise BundleRejectedError(str(error)) from None
-        return [_CHECKED, *notes]
 
-    def _against_policy(self, bundle: Bundle) -> list[str]:
-        digest = self._store.catalog().champions.get(bundle.card.name)
-        champion = Bundle.fetch_card(self._store.bundles, digest) if digest else None
-        return hold_to_policy(bundle.card, champion, self._store.settings.policy)
+    def _against_policy(self, card: Card) -> list[str]:
+        """A retired model is compared with its last champion."""
+        if self._caller == PRODUCT:
+            return []
+        catalog, champion = self._store.catalog(), None
+        earlier = catalog.earlier_champions.get(card.name, [])
+        if digest := catalog.champions.get(card.name) or next(reversed(earlier), None):
+            try:
+                champion = Bundle.fetch_card(self._store.bundles, digest)
+            except (IntegrityError, NotFoundError) as error:
+                raise IntegrityError(
+                    f"{_title(catalog.versions[digest])} is damaged; register it again: {error}"
+                ) from None
+        return hold_to_policy(card, champion, self._store.settings.policy)
 
     def _take(
         self, decide: Callable[[Catalog], _Decision], *, loads: bool = False, **details: object

@@ -1,7 +1,7 @@
 """Keeps MLflow in line with the catalog, and flags what someone else changed there."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.tracking import BUNDLE_FOLDER, log_bundle, log_files
 from oncopinion.platform import actions
 from oncopinion.platform.auth import PRODUCT
+from oncopinion.platform.errors import IntegrityError, NotFoundError
 from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
 from oncopinion.registry.audit.log import event, named
 from oncopinion.registry.models.catalog import Catalog
@@ -22,7 +23,6 @@ Files = Literal["none", "live", "all"]
 _log = logging.getLogger(__name__)
 # The last step that MLflow was told of. It tells a tampered copy from one that is only behind.
 _STEP_TAG = "oncopinion.step"
-_TAGS = ("version", "stage", "registrant", "approver", "recall")
 
 
 def mirror(store: Store, files: Files = "none") -> list[str]:
@@ -52,27 +52,46 @@ class _Mirror:
         told, hashes = experiment.tags.get(_STEP_TAG), [r.receipt.hash for r, _ in self._now.steps]
         before = Catalog(self._now.steps[: hashes.index(told) + 1 if told in hashes else 0])
         found = sorted(
-            client.search_model_versions(f"name = '{name}'"), key=lambda v: -int(v.version)
+            client.search_model_versions(f"name = '{name}'"), key=lambda v: int(v.version)
         )
-        copies = {copy.tags.get("digest"): copy for copy in found}
-        for version in versions:
-            digest = version.model.digest
-            if digest not in copies:
-                if digest in before.versions:
-                    self._flag(
-                        f"version {version.model.version} was deleted, or its digest tag changed"
-                    )
-                copies[digest] = self._create(version)
-            elif files == "all" or (
-                files == "live" and version.stage in (STAGE_CHAMPION, STAGE_SHADOW)
+        copies = {v.model.digest: self._copy_of(v, before, found, files) for v in versions}
+        ours = {str(copy.version) for copy in copies.values()}
+        for copy in found:
+            if str(copy.version) not in ours and (
+                tags := [t for t in copy.tags if t.startswith("oncopinion.")]
             ):
-                self._compare_files(version, copies[digest].run_id)
-            self._set_tags(version, before.versions.get(digest), copies[digest])
+                self._flag(f"version {copy.version} is not the registry's, but has its tags")
+                for tag in tags:
+                    client.delete_model_version_tag(name, copy.version, tag)
         numbers = {digest: str(copy.version) for digest, copy in copies.items()}
         self._set_aliases({k: str(v) for k, v in model.aliases.items()}, before, numbers)
         if told != hashes[-1]:
             client.set_experiment_tag(self._experiment, _STEP_TAG, hashes[-1])
         return self._flags
+
+    def _copy_of(self, version: Version, before: Catalog, found: list[Any], files: Files) -> Any:
+        digest, earlier = version.model.digest, before.versions.get(version.model.digest)
+        # By its number, if it is the digest that was changed.
+        marks = [("digest", digest)] + [("oncopinion.version", version.model.version)] * bool(
+            earlier
+        )
+        if not (
+            copy := next(
+                (c for key, value in marks for c in found if c.tags.get(key) == value), None
+            )
+        ):
+            if earlier:
+                self._flag(f"version {version.model.version} was deleted")
+            return self._create(version)
+        self._set_tags(version, earlier, copy)
+        if files == "all" or (files == "live" and version.stage in (STAGE_CHAMPION, STAGE_SHADOW)):
+            try:
+                self._compare_files(version, copy.run_id)
+            except (IntegrityError, NotFoundError) as error:
+                self._flags.append(
+                    f"{self._name} version {version.model.version} is damaged: {error}"
+                )
+        return copy
 
     def _create(self, version: Version) -> Any:
         client, digest = self._client, version.model.digest
@@ -89,7 +108,7 @@ class _Mirror:
             self._name,
             f"{run.artifact_uri}/{BUNDLE_FOLDER}",
             run.run_id,
-            tags={"digest": digest, **dict(_tags_of(version))},
+            tags={key: value for key, value in _tags_of(version).items() if value},
             description=bundle.card.notice,
         )
 
@@ -108,13 +127,13 @@ class _Mirror:
             log_files(self._client, run, bundle)
 
     def _set_tags(self, version: Version, before: Version | None, copy: Any) -> None:
-        earlier, wanted = dict(_tags_of(before)) if before else {}, dict(_tags_of(version))
-        for key in (f"oncopinion.{tag}" for tag in _TAGS):
-            if (value := copy.tags.get(key)) == wanted.get(key):
+        earlier, wanted = _tags_of(before) if before else {}, _tags_of(version)
+        for key in wanted:
+            if (value := copy.tags.get(key, "")) == wanted[key]:
                 continue
             if before and value != earlier.get(key):
                 self._flag(f"the tag {key} of version {version.model.version} was set to {value!r}")
-            if key in wanted:
+            if wanted[key]:
                 self._client.set_model_version_tag(self._name, copy.version, key, wanted[key])
             else:
                 self._client.delete_model_version_tag(self._name, copy.version, key)
@@ -151,14 +170,14 @@ class _Mirror:
         self._flags.append(flag)
 
 
-def _tags_of(version: Version) -> Iterator[tuple[str, str]]:
-    stage = Stage.Name(version.stage).removeprefix("STAGE_").lower()
+def _tags_of(version: Version) -> dict[str, str]:
+    """An empty one should be absent."""
     purpose = " (for evaluation)" * version.approval.for_evaluation
-    values = (
-        version.model.version,
-        stage,
-        version.registrant,
-        version.approval.approver + purpose,
-        version.recall.reason,
-    )
-    return ((f"oncopinion.{tag}", value) for tag, value in zip(_TAGS, values, strict=True) if value)
+    return {
+        "digest": version.model.digest,
+        "oncopinion.version": version.model.version,
+        "oncopinion.stage": Stage.Name(version.stage).removeprefix("STAGE_").lower(),
+        "oncopinion.registrant": version.registrant,
+        "oncopinion.approver": version.approval.approver + purpose,
+        "oncopinion.recall": version.recall.reason,
+    }

@@ -8,6 +8,7 @@ from oncopinion.platform.sections import PolicyRule
 
 # The measures that need no rule, with the sign of an improvement.
 _BETTER = {"accuracy": 1, "AUC": 1, "Dice": 1, "calibration error": -1}
+_BIAS = 0.02  # A bootstrap's interval may just miss its estimate.
 
 
 def hold_to_policy(card: Card, champion: Card | None, policy: Sequence[PolicyRule]) -> list[str]:
@@ -23,7 +24,16 @@ def hold_to_policy(card: Card, champion: Card | None, policy: Sequence[PolicyRul
     notes = [f"It meets the site's {len(rules)} rule(s) for this model."]
     if not rules:
         notes = ["The site's policy has no rule for this model."]
-    if champion:
+    failures += [
+        f"{measure} on {patients} lies outside its own interval"
+        for patients, measure, ours, _ in _shared_figures(card, card)
+        if not ours.low - _BIAS <= ours.value <= ours.high + _BIAS
+    ]
+    if not champion:
+        notes.append("There is no champion to compare it with.")
+    elif type(card) is not type(champion):
+        failures.append("it is another kind of model than the champion, so it needs another name")
+    else:
         shared = list(_shared_figures(card, champion))
         failures += [
             f"{measure} on {patients} is {ours.value:.3f}, clearly worse than the champion's "

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-
-from google.protobuf.timestamp_pb2 import Timestamp
+from math import inf
+from typing import Literal
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.platform import actions, calls
-from oncopinion.platform.errors import as_typed
+from oncopinion.platform.errors import IntegrityError, as_typed
 from oncopinion.platform.threads import in_pool
 from oncopinion.registry.audit.log import event, named
 from oncopinion.registry.audit.search import search_log
@@ -82,19 +82,19 @@ class ModelService:
     async def GetHistory(self, request: pb.GetHistoryRequest) -> pb.GetHistoryResponse:
         catalog = await asyncio.to_thread(self._store.catalog)
         name = request.name and catalog.known_name(request.name)
-        start, end = _moment(request.start_time, 0), _moment(request.end_time, float("inf"))
+        start, end = _moment(request, "start_time"), _moment(request, "end_time")
         periods = [
             period
             for period in catalog.periods
             if name in ("", period.model.name)
-            and _moment(period.start_time, 0) < end
-            and _moment(period.end_time, float("inf")) > start
+            and _moment(period, "start_time") < end
+            and _moment(period, "end_time") > start
         ]
         steps = [
             record
             for record, _ in catalog.steps
             if all(name in ("", model.name) for model in record.models)
-            and start <= _moment(record.time, 0) < end
+            and start <= record.time.ToNanoseconds() < end
         ]
         return pb.GetHistoryResponse(periods=periods, steps=steps)
 
@@ -128,19 +128,26 @@ class ModelService:
         return pb.Change(version=catalog.versions[digest], warnings=await self.tell_mlflow())
 
     def _list_opinions(self, request: pb.ListOpinionsRequest) -> pb.ListOpinionsResponse:
-        store = self._store
+        store, caller = self._store, calls.who()
+        decides = not {"model-owner", "approver"}.isdisjoint(caller.roles)
         model = store.catalog().find(request.model).model
         asked = SearchAuditRequest(
             model=model.digest, action=actions.OPINION_GIVEN, after=request.after
         )
         with store.database.reading() as connection:
-            found = search_log(connection, store.log, asked, "")
+            found = search_log(connection, store.log, asked, "" if decides else caller.organization)
+        if found.damaged:
+            raise IntegrityError(f"audit record {found.damaged[0]} was changed; use `audit search`")
         for record in found.records:
             record.ClearField("patients")
         listed = {"models": named([model]), "count": len(found.records), "method": "ListOpinions"}
-        store.audit(event(actions.AUDIT_SEARCHED, calls.who(), **listed))
+        store.audit(event(actions.AUDIT_SEARCHED, caller, **listed))
         return pb.ListOpinionsResponse(opinions=found.records, next_after=found.next_after)
 
 
-def _moment(time: Timestamp, unset: float) -> float:
-    return time.ToNanoseconds() or unset
+def _moment(
+    span: pb.Period | pb.GetHistoryRequest, end: Literal["start_time", "end_time"]
+) -> float:
+    if span.HasField(end):
+        return int(getattr(span, end).ToNanoseconds())
+    return inf if end == "end_time" else -inf

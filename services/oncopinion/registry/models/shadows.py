@@ -26,6 +26,7 @@ def record_shadows(store: Store, records: Sequence[ShadowRecord]) -> None:
                 "opinion": record.sequence,
                 "digest": record.digest,
                 "organization": record.organization,
+                "champion_digest": record.champion_digest,
                 "champion": record.champion.label,
                 "champion_probability": record.champion.probability,
                 "shadow": record.shadow.label,
@@ -48,7 +49,13 @@ def compare_shadow(store: Store, asked: ModelVersion, caller: Caller) -> Compare
         raise NotFoundError("the model has no shadow now; name a version that was one")
     store.audit(event(actions.SHADOW_COMPARED, caller, models=named([model])))
     answers, response = shadow_answers.c, CompareShadowResponse(model=model)
-    its, pair = answers.digest == model.digest, (answers.champion, answers.shadow)
+    latest = sql.select(answers.champion_digest).where(answers.digest == model.digest)
+    with store.database.reading() as connection:
+        if not (beside := connection.scalar(latest.order_by(answers.opinion.desc()).limit(1))):
+            return response
+    response.champion.CopyFrom(store.catalog().versions[beside].model)
+    its = (answers.digest == model.digest) & (answers.champion_digest == beside)
+    pair = answers.champion, answers.shadow
     counts = sql.select(*pair, sql.func.count()).where(its).group_by(*pair)
     differing = (
         sql.select(shadow_answers, opinions.c.id)

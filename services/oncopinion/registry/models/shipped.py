@@ -55,7 +55,7 @@ def require_bundles(store: Store) -> None:
         if Bundle.read(folder).digest not in served:
             raise ConfigurationError(
                 f"{folder} of `bundles` is not served, because another process uses this home "
-                "folder or a person chose the champion; use `oncopinion model register`"
+                "folder, or a person chose otherwise; remove it there, and use `oncopinion model`"
             )
 
 

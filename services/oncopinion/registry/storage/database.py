@@ -46,6 +46,10 @@ class Database(ABC):
     def scrub(self) -> None:
         """Lets go of what has been erased."""
 
+    def damage(self) -> str | None:
+        """What the database's own check finds wrong with its files."""
+        return None
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -86,6 +90,11 @@ class Sqlite(Database):
             connection.exec_driver_sql("PRAGMA busy_timeout = 500")
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {_LOCK_SECONDS * 1000}")
+
+    def damage(self) -> str | None:
+        with self.reading() as connection:
+            found = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
+        return None if found == "ok" else " ".join(found.split())
 
     def _configure(self, connection: Any, _: object) -> None:
         connection.text_factory = partial(str, errors="replace")

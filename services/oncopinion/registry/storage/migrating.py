@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sql
 
-from oncopinion.platform.errors import ConfigurationError
+from oncopinion.platform.errors import ConfigurationError, IntegrityError
 
 REVISION = 1
 
@@ -13,7 +13,11 @@ def revision_of(connection: sql.Connection) -> int:
     """Zero for a database that the registry has not used."""
     tables = sql.inspect(connection).get_table_names()
     if "alembic_version" in tables and "site" in tables:
-        return int(connection.scalar(sql.text("SELECT version_num FROM alembic_version")))
+        if not str(
+            stated := connection.scalar(sql.text("SELECT * FROM alembic_version"))
+        ).isdecimal():
+            raise IntegrityError("the table `alembic_version` is damaged; restore a backup")
+        return int(stated)
     if tables:
         raise ConfigurationError(
             "the database holds tables that are not the registry's; give it an empty one"

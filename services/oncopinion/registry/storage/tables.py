@@ -8,10 +8,12 @@ schema = sql.MetaData()
 _POSITION = sql.BigInteger().with_variant(sql.Integer, "sqlite")
 
 # One row. `key_check` tells whether a key is the one that this log was written with.
+# `copy` is new after a restore, when the former database may still be in use.
 site = sql.Table(
     "site",
     schema,
     sql.Column("log", sql.Text, primary_key=True),
+    sql.Column("copy", sql.Text, nullable=False),
     sql.Column("key_check", sql.Text, nullable=False),
 )
 
@@ -55,6 +57,7 @@ shadow_answers = sql.Table(
     sql.Column("opinion", sql.ForeignKey("opinions.sequence"), primary_key=True),
     sql.Column("digest", sql.Text, primary_key=True),
     sql.Column("organization", sql.Text, nullable=False),
+    sql.Column("champion_digest", sql.Text, nullable=False),
     sql.Column("champion", sql.Text, nullable=False),
     sql.Column("champion_probability", sql.Double, nullable=False),
     sql.Column("shadow", sql.Text, nullable=False),

@@ -12,6 +12,7 @@ def upgrade() -> None:
     op.create_table(
         "site",
         sql.Column("log", sql.Text, primary_key=True),
+        sql.Column("copy", sql.Text, nullable=False),
         sql.Column("key_check", sql.Text, nullable=False),
     )
     op.create_table(
@@ -43,6 +44,7 @@ def upgrade() -> None:
         sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
         sql.Column("digest", sql.Text, primary_key=True),
         sql.Column("organization", sql.Text, nullable=False),
+        sql.Column("champion_digest", sql.Text, nullable=False),
         sql.Column("champion", sql.Text, nullable=False),
         sql.Column("champion_probability", sql.Double, nullable=False),
         sql.Column("shadow", sql.Text, nullable=False),
