@@ -6,7 +6,7 @@ STUBS ?= services
 .PHONY: demo test test-all lint bench protos lock
 
 demo: .venv/serving
-	$(BIN)/oncopinion ask examples/synthetic-unknown-primary.json
+	$(BIN)/oncopinion ask examples/synthetic-unknown-primary.json --report build/report.html
 
 test: .venv/development
 	$(BIN)/pytest

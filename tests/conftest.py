@@ -15,6 +15,8 @@ from oncopinion.bundle.files import Bundle
 from oncopinion.client import Client
 from oncopinion.platform.settings import Settings
 
+pytest_plugins = ["tests.sites"]
+
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 EXAMPLE = ROOT / "examples" / "synthetic-unknown-primary.json"
@@ -55,6 +57,8 @@ class RunningService:
         self.log = ""
         for line in self.process.stderr:
             self.log += line
+            if found := re.search(r"CDS Hooks at (\S+)", line):
+                self.url = found[1]
             if found := re.search(r"listening on (\S+);", line):
                 self.address = found[1]
                 self._reader = threading.Thread(target=self._read_log, daemon=True)
@@ -127,3 +131,16 @@ def shipped():
 @pytest.fixture(scope="session")
 def shipped_ultrasound():
     return Bundle.read(SHIPPED_ULTRASOUND)
+
+
+@pytest.fixture(scope="session")
+def node_folder(tmp_path_factory):
+    """The independent implementations that come from npm."""
+    folder = tmp_path_factory.mktemp("node")
+    medplum = [f"@medplum/{name}@4.5.2" for name in ("core", "definitions", "fhir-router")]
+    packages = [*medplum, "fhir@4", "oidc-provider@8", "axe-core@4", "markdown-it@14"]
+    subprocess.run(
+        ["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, *packages],
+        check=True,
+    )
+    return folder

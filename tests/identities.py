@@ -2,14 +2,21 @@
 
 import ipaddress
 import json
+import shutil
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import MappingProxyType
 
+import requests
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, RSAKey
+
+from tests.servers import eventually, free_ports, running
 
 AUDIENCE = "oncopinion"
 _PEM = serialization.Encoding.PEM
@@ -65,15 +72,34 @@ class Provider:
         self.server = serve(self._answer)
         self.settings = {"issuer": self.server.url, "audience": AUDIENCE}
 
-    def token(self, *roles, key=None, **claims):
+    def token(self, *roles, key=None, header=MappingProxyType({}), **claims):
         key = key or self.keys[0]
         usual = {"iss": self.server.url, "aud": AUDIENCE, "exp": time.time() + 3600}
         stated = usual | {"sub": "-".join(roles) or "nobody", "roles": roles} | claims
         algorithm = {"RSA": "RS256", "EC": "ES256", "oct": "HS256"}[key.key_type]
-        header = {"alg": algorithm, "kid": key.kid}
+        header = {"alg": algorithm, "kid": key.kid, **header}
         return jwt.encode(header, {k: v for k, v in stated.items() if v is not None}, key)
 
     def _answer(self, request):
         described = {"issuer": self.server.url, "jwks_uri": f"{self.server.url}/keys"}
         body = KeySet(self.keys).as_dict(private=False) if request.path == "/keys" else described
         return 200 if self.up else 503, {}, json.dumps(body).encode()
+
+
+@contextmanager
+def real_provider(node_folder, *callback):
+    """Its value of the setting `oidc`."""
+    script, (port,) = (
+        shutil.copy(Path(__file__).with_name("oidc_provider.mjs"), node_folder),
+        free_ports(1),
+    )
+    issuer = f"http://127.0.0.1:{port}"
+    with running(["node", script, port, *callback], node_folder):
+        eventually(lambda: requests.get(f"{issuer}/jwks", timeout=5).ok, ignoring=OSError)
+        roles = {"EHR systems": ["integrator"], "Board": ["clinician"]}
+        yield {
+            "issuer": issuer,
+            "audience": "urn:oncopinion",
+            "roles_claim": "realm_access.roles",
+            "roles": roles,
+        }

@@ -68,21 +68,35 @@ class Host:
         return remote_service(APIS[name], channel, credentials, f"the {name} service at {address}")
 
 
-async def serve(settings: Settings, only: str | None, on_ready: Callable[[str], None]) -> None:
-    """Serve until SIGINT or SIGTERM. With all five in one process, only the gateway listens."""
-    name = only or "gateway"
-    authenticate = authenticator(settings) if name == "gateway" else None
+async def serve(
+    settings: Settings, only: str | None, on_ready: Callable[[str, str | None], None]
+) -> None:
+    """Serve until SIGINT or SIGTERM. `on_ready` gets the gRPC address, and the pages' if any."""
+    name, authenticate, web = only or "gateway", None, None
+    if name == "gateway":
+        authenticate = authenticator(settings)
     server = Server(name, settings)
+    if authenticate:
+        from oncopinion.gateway.web.server import WebServer, web_address
+
+        web = WebServer(address, settings) if (address := web_address(settings)) else None
     async with AsyncExitStack() as stack:
         host = Host(settings, stack, "serve", only)
+
+        async def start() -> Entrance:
+            if not authenticate:
+                return await host.for_peers(name)
+            entrance = await host.for_users(authenticate)
+            if web:
+                await stack.enter_async_context(web.running(entrance))
+            return entrance
+
         try:
-            await server.start(
-                host.for_users(authenticate) if authenticate else host.for_peers(name)
-            )
+            await server.start(start())
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            on_ready(server.address)
+            on_ready(server.address, web.url if web else None)
             await stop.wait()
         finally:
             await server.stop()

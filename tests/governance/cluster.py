@@ -24,7 +24,7 @@ _FORKS.set_forkserver_preload(
 
 def _serve(name, settings, environment, ready):
     os.environ.update(environment)
-    uvloop.run(hosting.serve(Settings(**settings), name, lambda _: ready.send(True)))
+    uvloop.run(hosting.serve(Settings(**settings), name, lambda *_: ready.send(True)))
 
 
 class Replica:
@@ -58,7 +58,12 @@ class Cluster(ExitStack):
         def addresses(*names):
             return {f"{name}_address": f"127.0.0.1:{next(ports)}" for name in names}
 
-        common = site.stated | settings | {"home": site.home} | addresses("intake", "explanation")
+        common = (
+            site.stated
+            | settings
+            | {"home": site.home, "web": {"address": "off"}}
+            | addresses("intake", "explanation")
+        )
         replicas, self.lanes = [Replica(name, common) for name in ("intake", "explanation")], []
         for _ in range(lanes):
             own = common | addresses(*(names := ("registry", "inference", "gateway")))

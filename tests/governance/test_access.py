@@ -27,12 +27,13 @@ from tests.governance.site import Site
 from tests.identities import Authority, new_key
 from tests.servers import http_server
 
-CARE = "Ask AskInParts Inspect InspectInParts GetOpinion ListModels"
+CARE = "Ask AskInParts Inspect InspectInParts GetOpinion ListModels GetReport"
+CARE += " ExplainContrast AskWhatIf AskDifferential ListCases RecordFeedback FindSimilar"
 READING = "ListModels ListVersions ListOpinions GetHistory CheckMlflow"
 STOPPING = "RollBackModel RetireModel RecallVersion CompareShadow"
 MAY_CALL = {
     "clinician": CARE,
-    "integrator": CARE,
+    "integrator": f"{CARE} OfferCard AnswerCard",
     "model-owner": f"{READING} {STOPPING} RegisterVersion ShadowVersion PromoteVersion",
     "approver": f"{READING} {STOPPING} ApproveVersion",
     "auditor": f"{READING} ReplayOpinion VerifyAudit MakeCheckpoint SearchAudit",

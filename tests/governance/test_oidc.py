@@ -1,20 +1,17 @@
 """Keys that rotate, claims as providers write them, and a real provider."""
 
 import asyncio
-import shutil
-import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 import requests
 
-from oncopinion.gateway import oidc
+from oncopinion.gateway import keys, oidc
 from oncopinion.platform import errors
 from oncopinion.platform.sections import OidcSettings
 from tests.conftest import EXAMPLE
-from tests.identities import Provider, new_key
-from tests.servers import eventually, free_ports, http_server, running
+from tests.identities import Provider, new_key, real_provider
+from tests.servers import eventually, http_server
 
 
 def test_new_keys_work_at_once_withdrawn_ones_stop_and_an_outage_is_bridged(monkeypatch):
@@ -26,14 +23,14 @@ def test_new_keys_work_at_once_withdrawn_ones_stop_and_an_outage_is_bridged(monk
                 await tokens.caller_of(provider.token(key=new_key(str(number))))
         assert len(provider.server.asked) == 2
 
-        monkeypatch.setattr(oidc, "PAUSE_SECONDS", 0)
+        monkeypatch.setattr(keys, "PAUSE_SECONDS", 0)
         provider.keys = [new_key("second")]
         new = provider.token("clinician")
         assert await tokens.caller_of(new)
         with pytest.raises(errors.UnauthenticatedError):
             await tokens.caller_of(old)
 
-        monkeypatch.setattr(oidc, "FRESH_SECONDS", 0)
+        monkeypatch.setattr(keys, "FRESH_SECONDS", 0)
         provider.keys, provider.up = [new_key("third")], False
         for _ in range(5):
             assert await tokens.caller_of(new)
@@ -45,7 +42,7 @@ def test_new_keys_work_at_once_withdrawn_ones_stop_and_an_outage_is_bridged(monk
                 await asyncio.sleep(0.02)
 
         provider.up = False
-        with pytest.raises(errors.UnavailableError, match="OIDC"):
+        with pytest.raises(errors.UnavailableError, match="issuer"):
             await oidc.Tokens(OidcSettings(**provider.settings)).caller_of(provider.token())
 
     with ExitStack() as stack:
@@ -74,20 +71,7 @@ def test_roles_are_read_from_the_claim_that_the_site_names(provider, settings, c
 
 
 @pytest.mark.external
-def test_a_real_providers_token_gets_an_opinion(local_site, tmp_path):
-    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", tmp_path]
-    subprocess.run([*install, "oidc-provider@8"], check=True)
-    script, (port,) = (
-        shutil.copy(Path(__file__).with_name("oidc_provider.mjs"), tmp_path),
-        free_ports(1),
-    )
-    settings = {
-        "issuer": f"http://127.0.0.1:{port}",
-        "audience": "urn:oncopinion",
-        "roles_claim": "realm_access.roles",
-        "roles": {"EHR systems": ["integrator"]},
-    }
-
+def test_a_real_providers_token_gets_an_opinion(local_site, node_folder):
     def token(resource):
         form = {"grant_type": "client_credentials", "resource": resource}
         response = requests.post(
@@ -95,7 +79,7 @@ def test_a_real_providers_token_gets_an_opinion(local_site, tmp_path):
         )
         return response.json()["access_token"]
 
-    with running(["node", script, port], tmp_path), local_site.serve(oidc=settings) as server:
+    with real_provider(node_folder) as settings, local_site.serve(oidc=settings) as server:
         with server.client(
             token=eventually(lambda: token("urn:oncopinion"), ignoring=OSError)
         ) as client:

@@ -19,7 +19,6 @@ from tests import fhir
 from tests.conftest import EXAMPLE, RunningService, run_cli
 
 pytestmark = pytest.mark.external
-PACKAGES = [f"@medplum/{name}@4.5.2" for name in ("core", "definitions", "fhir-router")]
 PATIENT = "synthetic-1"
 ODD_NUMBER = "7 &patient=x#?"
 
@@ -34,12 +33,8 @@ def upload(url, entries):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("medplum")
-    subprocess.run(
-        ["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, *PACKAGES],
-        check=True,
-    )
+def folder(node_folder):
+    folder = node_folder
     shutil.copy(Path(__file__).with_name("fhir_server.mjs"), folder)
     keys = {
         "rsa": rsa.generate_private_key(65537, 2048),

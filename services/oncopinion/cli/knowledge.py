@@ -1,13 +1,16 @@
 """The commands that load and compile knowledge."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oncopinion.cli.terminal import errors, output, plain, table
+from oncopinion.cli.terminal import errors, output, plain, say, table
 
-commands = typer.Typer(help="Gene panels and biological knowledge.", no_args_is_help=True)
+commands = typer.Typer(
+    help="Gene panels, published evidence and biological knowledge.", no_args_is_help=True
+)
 
 
 @commands.command()
@@ -41,6 +44,41 @@ def panels(
     for name, genes in sorted(known.current().items()):
         listing.add_row(plain(name), str(len(genes)))
     output.print(listing if listing.rows else "No panel is loaded.")
+
+
+@commands.command()
+def civic(
+    file: Annotated[
+        Path | None,
+        typer.Argument(exists=True, dir_okay=False, help="CIViC's ClinicalEvidenceSummaries."),
+    ] = None,
+    release: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d", "%d-%b-%Y", "%Y-%m"],
+            metavar="DATE",
+            help="The release's date. With no file, it is downloaded from civicdb.org.",
+        ),
+    ] = None,
+) -> None:
+    """Load a release of CIViC's evidence. With no argument, name the one in use."""
+    from oncopinion.knowledge.civic import releases
+    from oncopinion.platform.settings import load_settings
+
+    known, day = releases.Releases(load_settings()), release.date() if release else None
+    if file:
+        with file.open("rb") as opened:
+            content = opened.read(releases.MAX_BYTES + 1)
+        in_use = known.add(releases.read_export(content), day or releases.date_in(file.name))
+    elif day:
+        in_use = known.add(releases.read_export(releases.download(releases.address_of(day))), day)
+    elif digest := known.in_use():
+        in_use = known.get(digest)
+    else:
+        say("No release of CIViC is loaded.")
+        return
+    count = len(in_use.statements)
+    say(f"{in_use.name}: {count:,} items, of which {in_use.usable:,} can be matched.")
 
 
 @commands.command("compile")

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import Group, RenderableType
 
-from oncopinion.cli.terminal import local_time, percent, plain, table
+from oncopinion.cli.terminal import local_time, plain, table
+from oncopinion.presentation.words import approver, percent
 from oncopinion.v1 import models_pb2 as pb
 from oncopinion.v1.audit_pb2 import AuditRecord
-from oncopinion.v1.opinion_pb2 import Approval, ClassProbability, ModelVersion
+from oncopinion.v1.opinion_pb2 import ClassProbability, ModelVersion
 
 
 def title(model: ModelVersion) -> str:
@@ -16,10 +17,6 @@ def title(model: ModelVersion) -> str:
 
 def stage_name(stage: pb.Stage.ValueType) -> str:
     return pb.Stage.Name(stage).removeprefix("STAGE_").lower()
-
-
-def approver(approval: Approval) -> str:
-    return approval.approver + " for evaluation" * approval.for_evaluation
 
 
 def version_lines(version: pb.Version) -> Iterator[str]:

@@ -47,7 +47,9 @@ def serve(
     else:
         access = f"token in {settings.private_home() / USERS_TOKEN}"
 
-    def announce(address: str) -> None:
+    def announce(address: str, url: str | None) -> None:
+        if url:
+            errors.print(plain(f"pages and CDS Hooks at {url}"), soft_wrap=True)
         line = f"{service or 'gateway'} listening on {address}; {access}"
         errors.print(plain(line), soft_wrap=True)
 

@@ -7,21 +7,23 @@ from rich.text import Text
 
 from oncopinion.cli import case_view
 from oncopinion.cli.case_view import heading, paragraph
-from oncopinion.cli.model_view import approver
 from oncopinion.cli.pathway_view import why_by_pathway
 from oncopinion.cli.region_view import why_by_region
-from oncopinion.cli.terminal import local_time, percent, plain, table
+from oncopinion.cli.terminal import local_time, plain, table
 from oncopinion.knowledge.regions import is_genomic
+from oncopinion.presentation import words
+from oncopinion.presentation.words import approver, percent
 from oncopinion.v1 import opinion_pb2 as pb
+from oncopinion.v1.evidence_pb2 import Evidence
 
 _LEAST_CLASSES = 3
 _FINDINGS = 30
-_WORTH_A_WARNING = 0.25
+_EVIDENCE = 8
 
 
 def opinion_view(opinion: pb.Opinion) -> RenderableType:
     case = opinion.case
-    parts: list[RenderableType] = [plain(case_view.patient_line(case), "bold")]
+    parts: list[RenderableType] = [plain(words.patient_line(case), "bold")]
     parts += [plain(warning, "bold yellow") for warning in opinion.warnings]
     for assessment in opinion.assessments:
         style = "bold red" if assessment.HasField("recall") else "yellow"
@@ -40,22 +42,23 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
         parts += _limits(assessment)
     parts += case_view.characteristics(case, _FINDINGS)
     if is_genomic(case):
-        unused = {f.variant_index: f.reason for a in opinion.assessments for f in a.unused_findings}
-        parts += case_view.findings(case, unused, _FINDINGS)
+        parts += case_view.findings(case, words.unused_findings(opinion), _FINDINGS)
+    if opinion.HasField("evidence"):
+        parts += _evidence(opinion.evidence)
     if case.studies:
-        aside = {i.image_index: i.reason for a in opinion.assessments for i in a.unused_images}
-        parts += case_view.images(case, aside, _FINDINGS)
+        parts += case_view.images(case, words.unused_images(opinion), _FINDINGS)
     parts += case_view.notes(case, _FINDINGS)
+    if opinion.feedback:
+        parts.append(heading("Feedback"))
+        parts += [
+            paragraph(f"{f.author}: {words.feedback_line(f)} {f.reason}") for f in opinion.feedback
+        ]
     return Group(*parts, *_provenance(opinion))
 
 
 def _answer(assessment: pb.Assessment, noun: str) -> Iterator[RenderableType]:
     prediction = assessment.prediction
-    top = prediction.classes[0]
-    verdict = "most likely" if prediction.confident else "uncertain; first is"
-    if assessment.HasField("recall"):
-        verdict = "RECALLED; it gave"
-    yield heading(f"{assessment.model.name}: {verdict} {top.label} ({percent(top.probability)})")
+    yield heading(f"{assessment.model.name}: {words.verdict(assessment)}")
     listing = table("", "", "", "", right=(1,))
     for rank, entry in enumerate(prediction.classes):
         plausible = entry.label in prediction.plausible_labels
@@ -74,11 +77,26 @@ def _answer(assessment: pb.Assessment, noun: str) -> Iterator[RenderableType]:
 
 
 def _beside_the_record(prediction: pb.Prediction) -> Iterator[RenderableType]:
-    if prediction.unsupported_probability >= _WORTH_A_WARNING:
+    if prediction.unsupported_probability >= words.WORTH_A_WARNING:
         chance = percent(prediction.unsupported_probability)
         yield paragraph(f"Chance of a type that the model cannot give: about {chance}.", "yellow")
     yield heading("Beside the record")
     yield paragraph(prediction.recorded_diagnosis.summary)
+
+
+def _evidence(evidence: Evidence) -> Iterator[RenderableType]:
+    yield heading(f"Published evidence, from {evidence.release}")
+    count = len(evidence.items) + evidence.more
+    yield paragraph(
+        f"{count} item(s) match. They are no recommendation, and a few are no summary of the "
+        "rest: --report shows them all.",
+        "dim",
+    )
+    for item in words.foremost(evidence)[:_EVIDENCE]:
+        yield paragraph(
+            f"{', '.join(item.alterations)} ({words.MATCHES[item.match]}): {item.reading}, in "
+            f"{item.disease or 'no named disease'}. Level {item.level}, item {item.id}."
+        )
 
 
 def _limits(assessment: pb.Assessment) -> Iterator[RenderableType]:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import orjson
 import typer
@@ -15,10 +15,13 @@ from oncopinion.cli.case_view import case_view
 from oncopinion.cli.opinion_view import opinion_view
 from oncopinion.cli.terminal import as_json, display, errors, plain
 from oncopinion.platform.errors import InputError, OncopinionError
-from oncopinion.platform.files import create_once
+from oncopinion.platform.files import create_once, open_private
 from oncopinion.platform.subjects import is_by_reference
 from oncopinion.v1.case_pb2 import Subject
 from oncopinion.v1.intake_pb2 import Submission
+
+if TYPE_CHECKING:
+    from oncopinion.client import Client
 
 
 def ask(
@@ -31,6 +34,8 @@ def ask(
     label: Annotated[str, typer.Option(help="Explain this class, not the top one.")] = "",
     versus: Annotated[str, typer.Option(help="Explain it against this class.")] = "",
     json: options.Json = False,
+    report: options.Report = None,
+    fhir: options.Fhir = None,
     dicom: Annotated[
         Path | None,
         typer.Option(
@@ -46,6 +51,7 @@ def ask(
     server: options.Server = None,
 ) -> None:
     """Give an opinion on one patient."""
+    _require_apart([report, fhir], paths or [])
     if dicom:
         dicom.mkdir(mode=0o700, parents=True, exist_ok=True)
     with options.connect(server) as client:
@@ -62,8 +68,9 @@ def ask(
             store=store,
             request_id=request_id,
         )
-    opinion, files = answer if isinstance(answer, tuple) else (answer, [])
-    display(opinion if json else opinion_view(opinion))
+        opinion, files = answer if isinstance(answer, tuple) else (answer, [])
+        display(opinion if json else opinion_view(opinion))
+        _write_forms(client, opinion.id, report, fhir)
     if dicom:
         for file in files:
             create_once(dicom / Path(file.name).name, file.content)
@@ -73,11 +80,40 @@ def ask(
         )
 
 
-def show(opinion_id: str, json: options.Json = False, server: options.Server = None) -> None:
+def show(
+    opinion_id: str,
+    json: options.Json = False,
+    report: options.Report = None,
+    fhir: options.Fhir = None,
+    server: options.Server = None,
+) -> None:
     """Show an earlier opinion. The read is audited."""
+    _require_apart([report, fhir], [])
     with options.connect(server) as client:
         opinion = client.get_opinion(opinion_id)
-    display(opinion if json else opinion_view(opinion))
+        display(opinion if json else opinion_view(opinion))
+        _write_forms(client, opinion.id, report, fhir)
+
+
+def _require_apart(outputs: list[Path | None], inputs: list[Path]) -> None:
+    written, read = (
+        [path.resolve() for path in outputs if path],
+        [path.resolve() for path in inputs],
+    )
+    if len({*written}) < len(written) or any(
+        w.is_relative_to(r) and (w == r or w.exists()) for w in written for r in read
+    ):
+        raise InputError("--report and --fhir each need a file of their own, apart from the input")
+
+
+def _write_forms(client: "Client", opinion_id: str, report: Path | None, fhir: Path | None) -> None:
+    for path, content_of in ((report, client.report), (fhir, client.fhir)):
+        if path:
+            content = content_of(opinion_id)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_private(path, "wb") as file:
+                file.write(content)
+            errors.print(plain(f"Wrote {path}"), soft_wrap=True)
 
 
 def inspect(

@@ -36,6 +36,12 @@ Server = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Call a running gateway, not services in this process."),
 ]
+Report = Annotated[
+    Path | None, typer.Option(dir_okay=False, metavar="F.html", help="Write the board's report.")
+]
+Fhir = Annotated[
+    Path | None, typer.Option(dir_okay=False, metavar="F.json", help="Write a FHIR transaction.")
+]
 On = Annotated[str | None, typer.Option(metavar="DATE", help="That day, or that minute.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time on.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Up to and with this one.")]

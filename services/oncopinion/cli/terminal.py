@@ -57,11 +57,6 @@ def local_time(time: Timestamp) -> str:
     return f"{time.ToDatetime(UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def percent(probability: float) -> str:
-    """A model is never certain, so it never prints 0% or 100%."""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
-
-
 def weight(contribution: float, largest: float) -> Text:
     direction, color = ("for", "blue") if contribution >= 0 else ("against", "dark_orange")
     bar = "█" * round(8 * abs(contribution) / (largest or 1))

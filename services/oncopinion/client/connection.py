@@ -13,7 +13,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from oncopinion.platform import auth
-from oncopinion.platform.apis import APIS
+from oncopinion.platform.apis import APIS, METHOD_OF
 from oncopinion.platform.errors import UnauthenticatedError, UnavailableError
 from oncopinion.platform.rpc import Metadata, invoke, remote_service
 from oncopinion.platform.settings import Settings, load_settings
@@ -21,8 +21,6 @@ from oncopinion.platform.transport import gateway_channel, is_loopback
 
 if TYPE_CHECKING:
     from oncopinion.hosting import Purpose
-
-_BY_REQUEST = {m.input_type.full_name: m for api in APIS["gateway"] for m in api.methods}
 
 
 class Connection:
@@ -81,7 +79,7 @@ class Connection:
 
     def _start(self, kind: type[Message], request: Any) -> Future[Any]:
         """`request` is one of that kind, or a stream of them."""
-        method = _BY_REQUEST[kind.DESCRIPTOR.full_name]
+        method = METHOD_OF[kind.DESCRIPTOR.full_name]
 
         async def send() -> Any:
             response = await self._send(method, request)
@@ -100,14 +98,7 @@ class Connection:
 
         caller = auth.local_caller(settings, auth.own_name(settings))
         entrance = await Host(settings, self._stack, self._purpose).for_users()
-
-        async def send(method: MethodDescriptor, request: Any) -> Any:
-            async def receive() -> Any:
-                return request
-
-            return await entrance.call(method, receive, caller, self._timeout)
-
-        self._send = send
+        self._send = partial(entrance.call_with, caller=caller, seconds=self._timeout)
 
     async def _connect(self, settings: Settings, address: str | None, token: str | None) -> None:
         address = address or settings.gateway_address

@@ -12,7 +12,7 @@ from oncopinion.platform.parts import split
 from oncopinion.v1 import gateway_pb2 as pb
 from oncopinion.v1.audit_pb2 import AuditReport, VerifyAuditRequest
 from oncopinion.v1.case_pb2 import Assay, Case, Document, Subject
-from oncopinion.v1.explanation_pb2 import ResultFile
+from oncopinion.v1.explanation_pb2 import REPORT_FORMAT_FHIR, ResultFile
 from oncopinion.v1.inference_pb2 import LoadedModel
 from oncopinion.v1.opinion_pb2 import Contrast, Opinion
 
@@ -87,6 +87,16 @@ class Client(Connection):
     def get_opinion(self, opinion_id: str) -> Opinion:
         opinion: Opinion = self.call(pb.GetOpinionRequest(id=opinion_id)).opinion
         return opinion
+
+    def report(self, opinion_id: str) -> bytes:
+        """As one HTML file."""
+        return bytes(self.call(pb.GetReportRequest(id=opinion_id)).content)
+
+    def fhir(self, opinion_id: str) -> bytes:
+        """As a FHIR R4 transaction, in JSON."""
+        return bytes(
+            self.call(pb.GetReportRequest(id=opinion_id, format=REPORT_FORMAT_FHIR)).content
+        )
 
     def replay(self, opinion_id: str) -> list[pb.Replay]:
         return list(self.call(pb.ReplayOpinionRequest(id=opinion_id)).replays)

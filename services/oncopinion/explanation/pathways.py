@@ -105,6 +105,7 @@ class PathwayExplainer:
                 agreement=members / self._card.members,
                 alterations=dict.fromkeys(name for gene in genes for name in alterations[gene]),
                 level=pathway.level,
+                genes=genes,
             )
             if len(explanation.pathways) == MAX_PATHWAYS:
                 break

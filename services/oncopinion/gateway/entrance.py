@@ -1,8 +1,8 @@
 """Where users come in: each call is authenticated and authorized, and audited if it fails."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -21,7 +21,6 @@ from oncopinion.platform.errors import (
 from oncopinion.platform.rpc import Receive, invoke
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import opinion_id
-from oncopinion.v1.gateway_pb2 import GetOpinionRequest, ReplayOpinionRequest
 from oncopinion.v1.registry_pb2 import Caller, Event
 
 Authenticate = Callable[[Mapping[str, Any]], Awaitable[Caller]]
@@ -31,10 +30,13 @@ def authenticator(settings: Settings) -> Authenticate:
     """With OIDC, the home folder's token opens nothing."""
     if settings.organizations and not (settings.oidc and settings.oidc.organization_claim):
         raise ConfigurationError("`organizations` needs `organization_claim` in `oidc`")
+    by_organization = bool(settings.oidc and settings.oidc.organization_claim)
+    if any(bool(one.organization) != by_organization for one in settings.web.cds_clients):
+        raise ConfigurationError("a CDS client has an `organization` just if `oidc` has its claim")
     if settings.oidc:
         from oncopinion.gateway.oidc import Tokens
 
-        (tokens := Tokens(settings.oidc)).fetch_keys()
+        (tokens := Tokens(settings.oidc)).keys.fetch()
         return lambda metadata: tokens.caller_of(auth.bearer(metadata))
     if settings.mode == "production":
         raise ConfigurationError("in production, the gateway needs `oidc`")
@@ -69,13 +71,31 @@ class UserEntrance:
     async def admit(
         self, method: MethodDescriptor, metadata: Mapping[str, Any], context: Any
     ) -> Caller:
-        try:
+        return await self.identify(metadata)
+
+    async def identify(self, metadata: Mapping[str, Any]) -> Caller:
+        with self.counting_strangers():
             if not self._authenticate:
                 raise UnauthenticatedError("no token is accepted here")
             return await self._authenticate(metadata)
+
+    @contextmanager
+    def counting_strangers(self) -> Iterator[None]:
+        try:
+            yield
         except UnauthenticatedError:
             self._events.count_stranger()
             raise
+
+    async def call_with(
+        self, method: MethodDescriptor, request: Any, caller: Caller, seconds: float
+    ) -> Any:
+        """From within this process."""
+
+        async def receive() -> Any:
+            return request
+
+        return await self.call(method, receive, caller, seconds)
 
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float
@@ -85,7 +105,7 @@ class UserEntrance:
 
         async def work() -> Any:
             request = await receive()
-            if isinstance(request, GetOpinionRequest | ReplayOpinionRequest):
+            if "id" in method.input_type.fields_by_name:
                 with suppress(NotFoundError):
                     failed.opinion = opinion_id(request.id)
             try:

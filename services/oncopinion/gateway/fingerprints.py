@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from oncopinion.platform.errors import InputError
 from oncopinion.v1.case_pb2 import Document
 from oncopinion.v1.gateway_pb2 import AskRequest
+from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import RequestKey
 
 _LONGEST_ID = 128
@@ -17,6 +18,8 @@ class Fingerprint:
     def __init__(self, request: AskRequest) -> None:
         if len(request.request_id) > _LONGEST_ID:
             raise InputError(f"a request id is at most {_LONGEST_ID} characters")
+        if request.reuse and request.request_id:
+            raise InputError("give `request_id` or `reuse`, not both")
         self._id, self._request = request.request_id, request
         self._finished, self._open = hashlib.sha256(), hashlib.sha256()
         self.key: RequestKey | None = None  # Once all documents have come.
@@ -41,3 +44,16 @@ class Fingerprint:
             )
             self.key = RequestKey(id=self._id, fingerprint=self._finished.digest())
         return self
+
+
+def key_of_case(opinion: Opinion) -> RequestKey:
+    """The same for documents that differ only in what is left out."""
+    same = Opinion(case=opinion.case)
+    same.case.ClearField("notes")
+    same.evidence.digest = opinion.evidence.digest
+    for one in opinion.assessments:
+        same.assessments.add(model=one.model).explanation.contrast.CopyFrom(
+            one.explanation.contrast
+        )
+    digest = hashlib.sha256(same.SerializeToString(deterministic=True))
+    return RequestKey(id=digest.hexdigest(), fingerprint=digest.digest(), of_the_case=True)

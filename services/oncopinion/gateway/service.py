@@ -4,8 +4,9 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 
+from oncopinion.gateway import questions
 from oncopinion.gateway.events import Events
-from oncopinion.gateway.fingerprints import Fingerprint
+from oncopinion.gateway.fingerprints import Fingerprint, key_of_case
 from oncopinion.gateway.replay import compare
 from oncopinion.gateway.shadowing import Shadows
 from oncopinion.gateway.steps import Steps, succeeded
@@ -16,7 +17,8 @@ from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import is_by_reference, names_of
 from oncopinion.v1 import gateway_pb2 as pb
 from oncopinion.v1 import inference_pb2, intake_pb2
-from oncopinion.v1.explanation_pb2 import RenderRequest
+from oncopinion.v1.explanation_pb2 import REPORT_FORMAT_FHIR, RenderRequest, WriteReportRequest
+from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import Event, OpinionRecord, ReadOpinionRequest, RequestKey
 
 _WithDocuments = pb.AskRequest | pb.InspectRequest
@@ -76,26 +78,50 @@ class GatewayService:
         return pb.InspectInPartsResponse(response=await self._shown(read))
 
     async def GetOpinion(self, request: pb.GetOpinionRequest) -> pb.GetOpinionResponse:
-        stored = await self._registry.ReadOpinion(ReadOpinionRequest(id=request.id))
-        return pb.GetOpinionResponse(opinion=stored.opinion)
+        return pb.GetOpinionResponse(opinion=await self._stored(request.id))
 
     async def ListModels(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
         loaded = await self._inference.ListLoadedModels(inference_pb2.ListLoadedModelsRequest())
         return pb.ListModelsResponse(models=loaded.models, problems=loaded.problems)
 
-    async def ReplayOpinion(self, request: pb.ReplayOpinionRequest) -> pb.ReplayOpinionResponse:
-        read = ReadOpinionRequest(id=request.id, for_replay=True)
-        opinion, response = (
-            (await self._registry.ReadOpinion(read)).opinion,
-            pb.ReplayOpinionResponse(),
+    async def GetReport(self, request: pb.GetReportRequest) -> pb.GetReportResponse:
+        opinion = await self._stored(request.id, actions.OPINION_REPORTED)
+        writing = WriteReportRequest(opinion=opinion, format=request.format)
+        for earlier in opinion.supersedes if request.format == REPORT_FORMAT_FHIR else ():
+            writing.superseded.append(await self._stored(earlier, actions.OPINION_REPORTED))
+        written = await self._explanation.WriteReport(writing)
+        return pb.GetReportResponse(content=written.content, opinion=opinion)
+
+    async def ExplainContrast(
+        self, request: pb.ExplainContrastRequest
+    ) -> pb.ExplainContrastResponse:
+        opinion = await self._stored(request.id, actions.OPINION_QUESTIONED)
+        return await questions.explain_contrast(self._steps, opinion, request)
+
+    async def AskWhatIf(self, request: pb.AskWhatIfRequest) -> pb.AskWhatIfResponse:
+        opinion = await self._stored(request.id, actions.OPINION_QUESTIONED)
+        return await questions.what_if(self._steps, opinion, request)
+
+    async def AskDifferential(
+        self, request: pb.AskDifferentialRequest
+    ) -> pb.AskDifferentialResponse:
+        return questions.differential(
+            await self._stored(request.id, actions.OPINION_QUESTIONED), request
         )
+
+    async def ReplayOpinion(self, request: pb.ReplayOpinionRequest) -> pb.ReplayOpinionResponse:
+        opinion, replays = await self._stored(request.id, actions.OPINION_REPLAYED), []
         for first in opinion.assessments:
-            item = inference_pb2.PredictItem(
-                case=opinion.case, contrast=first.explanation.contrast, as_in=first
+            again = await questions.again(
+                self._steps, opinion.case, first, first.explanation.contrast
             )
-            (again,), _ = await self._steps.assess(item, 0)
-            response.replays.append(compare(first, again))
-        return response
+            replays.append(compare(first, again))
+        return pb.ReplayOpinionResponse(replays=replays)
+
+    async def _stored(self, name: str, action: str = "") -> Opinion:
+        return (
+            await self._registry.ReadOpinion(ReadOpinionRequest(id=name, action=action))
+        ).opinion
 
     async def _read_whole(self, request: _WithDocuments) -> intake_pb2.CaseResult:
         size = check_request_size(sum(len(document.content) for document in request.documents))
@@ -154,6 +180,7 @@ class GatewayService:
         item = inference_pb2.PredictItem(
             case=read.case, model=request.model, contrast=request.contrast
         )
+        evidence = await self._steps.match.submit(read.case, size) if read.case.variants else None
         # A replica that has not heard of a step yet is told to ask, and answers again.
         for item.refresh in (False, True):
             try:
@@ -169,8 +196,17 @@ class GatewayService:
             opinion.case.CopyFrom(read.case)
             opinion.assessments.extend(assessments)
             opinion.warnings.extend(predicted.warnings)
+            if evidence and evidence.release:
+                opinion.evidence.CopyFrom(evidence)
             await self._render(response, read)
-            record = OpinionRecord(opinion=opinion, caller=calls.who(), request=key)
+            record = OpinionRecord(
+                opinion=opinion,
+                caller=calls.who(),
+                request=key_of_case(opinion) if request.reuse else key,
+                embeddings={
+                    o.assessment.model.digest: o.embedding for o in predicted.outputs if o.embedding
+                },
+            )
             recorded = succeeded(await self._steps.record.submit(record, size))
             if recorded.HasField("earlier"):
                 return await self._render(pb.AskResponse(opinion=recorded.earlier), read)

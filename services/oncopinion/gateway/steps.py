@@ -7,6 +7,8 @@ from oncopinion.platform import contracts
 from oncopinion.platform.batching import Batcher
 from oncopinion.platform.errors import from_failure
 from oncopinion.v1 import explanation_pb2, inference_pb2, intake_pb2, registry_pb2
+from oncopinion.v1.case_pb2 import Case
+from oncopinion.v1.evidence_pb2 import Evidence
 from oncopinion.v1.opinion_pb2 import Assessment
 
 _Result = TypeVar(
@@ -52,6 +54,11 @@ class Steps:
             request = registry_pb2.RecordOpinionsRequest(items=items)
             return (await registry.RecordOpinions(request)).results
 
+        async def match(items: list[Case]) -> Sequence[Evidence]:
+            request = explanation_pb2.FindEvidenceRequest(items=items)
+            return (await explanation.FindEvidence(request)).results
+
+        self.match = Batcher(match, max_items=size)
         self.read_alone = read
         self.read = Batcher(read, max_items=size, workers=2)
         self.record = Batcher(record, max_items=8 * size)

@@ -60,6 +60,7 @@ class Linking(NamedTuple):
                 patient.identifiers.append(self.named)
             else:
                 patient.id = self.named.removeprefix("Patient/")
+                patient.in_fhir = self.named != patient.id
         elif not goes_by(patient, self.named):
             raise MultiplePatientsError("the documents are not about the patient that is named")
 

@@ -6,6 +6,7 @@ gives the types.
 
 import re
 import tomllib
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,3 +119,11 @@ def _classification(types: list[str]) -> Classification:
     if category := _CATEGORIES.get(types[0]):
         return Classification(category)
     return Classification(pb.DIAGNOSIS_CATEGORY_SOLID_TUMOR, tuple(types))
+
+
+def diagnoses_of_the_test(case: pb.Case) -> Sequence[pb.Diagnosis]:
+    """Those given with the test, if they name a primary; otherwise all that are not past."""
+    direct = [d for d in case.diagnoses if d.source != pb.DIAGNOSIS_SOURCE_CONDITION]
+    if any(diagnosis.cancer_types for diagnosis in direct):
+        return direct
+    return [d for d in case.diagnoses if d in direct or not d.past]

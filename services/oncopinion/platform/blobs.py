@@ -1,4 +1,4 @@
-"""Content-addressed stores, in a folder or in S3: one for bundles and one for pixels."""
+"""Content-addressed stores, in a folder or in S3, for bundles, pixels and knowledge."""
 
 import hashlib
 import os
@@ -49,7 +49,7 @@ def open_shelf(settings: Settings, name: str) -> Shelf:
 
 
 class BlobStore:
-    def __init__(self, settings: Settings, kind: Literal["bundles", "pixels"]) -> None:
+    def __init__(self, settings: Settings, kind: Literal["bundles", "pixels", "knowledge"]) -> None:
         self._shelf, self._kind = open_shelf(settings, kind), kind
 
     def put(self, *pieces: Piece) -> str:

@@ -39,6 +39,14 @@ class Explanation(Protocol):
         self, request: explanation_pb2.RenderRequest
     ) -> explanation_pb2.RenderResponse: ...
 
+    async def FindEvidence(
+        self, request: explanation_pb2.FindEvidenceRequest
+    ) -> explanation_pb2.FindEvidenceResponse: ...
+
+    async def WriteReport(
+        self, request: explanation_pb2.WriteReportRequest
+    ) -> explanation_pb2.WriteReportResponse: ...
+
 
 class Registry(Protocol):
     async def ListDeployments(

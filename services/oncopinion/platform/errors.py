@@ -78,7 +78,7 @@ class PermissionDeniedError(OncopinionError, reason="PERMISSION_DENIED"):
 
 
 class NotAllowedError(OncopinionError, reason="NOT_ALLOWED"):
-    """The version's state does not allow the step."""
+    """The state of the version or the opinion does not allow this."""
 
 
 class NoModelError(OncopinionError, reason="NO_MODEL"):

@@ -19,6 +19,13 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
+def require_https(address: str) -> str:
+    url = HttpUrl(address)
+    if url.scheme != "https" and url.host not in _LOOPBACK:
+        raise ValueError("the address must be https")
+    return address
+
+
 class Strict(BaseModel):
     """The base of all that people write: a misspelled key is an error."""
 
@@ -119,15 +126,35 @@ class OidcSettings(Strict):
 
     @model_validator(mode="after")
     def _has_authentic_keys(self) -> Self:
-        self.check_address(self.jwks_url or self.issuer)
+        require_https(self.jwks_url or self.issuer)
         return self
 
-    @staticmethod
-    def check_address(address: str) -> str:
-        url = HttpUrl(address)
-        if url.scheme != "https" and url.host not in _LOOPBACK:
-            raise ValueError("the provider's address must be https")
-        return address
+
+class CdsClient(Strict):
+    issuer: str = Field(min_length=1)
+    jwks_url: Annotated[str, AfterValidator(require_https)]
+    ca_file: UserPath | None = None
+    organization: str = ""
+
+
+class WebSettings(Strict):
+    address: str | None = None
+    url: HttpUrl | None = None
+    session_key_file: UserPath | None = None
+    session_minutes: float = Field(default=120, gt=0)
+    client_id: str = ""
+    client_secret_file: UserPath | None = None
+    scope: str = "openid"
+    parameters: dict[str, str] = {}
+    cds_clients: list[CdsClient] = []
+
+    @model_validator(mode="after")
+    def _is_an_origin(self) -> Self:
+        if self.url and (self.url.path != "/" or self.url.query or self.url.username):
+            raise ValueError("`url` must be a scheme and a host, with no path")
+        if self.url:
+            require_https(str(self.url))
+        return self
 
 
 class PolicyRule(Strict):

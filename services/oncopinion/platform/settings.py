@@ -26,6 +26,7 @@ from oncopinion.platform.sections import (
     ServerSettings,
     ServiceTls,
     UserPath,
+    WebSettings,
     describe_invalid,
 )
 
@@ -73,6 +74,7 @@ class Settings(BaseSettings):
     gateway_tls: GatewayTls | None = None
     service_tls: ServiceTls | None = None
     oidc: OidcSettings | None = None
+    web: WebSettings = WebSettings()
     token_file: UserPath | None = None
     actor: str | None = None
     database_url: SecretStr | None = None

@@ -9,8 +9,17 @@ import sqlalchemy as sql
 from oncopinion.platform import actions, errors
 from oncopinion.platform.subjects import names_of, opinion_id
 from oncopinion.registry.audit.log import Entry, event, named
+from oncopinion.registry.cases.feedback import feedback_on
+from oncopinion.registry.cases.supersession import issue_rows, supersession
 from oncopinion.registry.models.catalog import Catalog
-from oncopinion.registry.storage.tables import STORED_CONTENT, audit_log, opinion_pixels, opinions
+from oncopinion.registry.storage.tables import (
+    STORED_CONTENT,
+    audit_log,
+    embeddings,
+    lab_reports,
+    opinion_pixels,
+    opinions,
+)
 from oncopinion.registry.store import Store
 from oncopinion.v1 import registry_pb2 as pb
 from oncopinion.v1.opinion_pb2 import AuditReceipt, Opinion
@@ -19,7 +28,7 @@ WITH_RECORDS = sql.select(audit_log, STORED_CONTENT).join_from(
     opinions, audit_log, opinions.c.sequence == audit_log.c.sequence
 )
 
-_INSERT, _INSERT_PIXELS = opinions.insert(), opinion_pixels.insert()
+_INSERTS = {table: table.insert() for table in (opinions, opinion_pixels, embeddings, lab_reports)}
 _TAKEN = sql.select(opinions.c.request).where(
     opinions.c.request.in_(sql.bindparam("keys", expanding=True))
 )
@@ -59,6 +68,13 @@ class OpinionStore:
                 else:
                     item.result.stale = True
             self._insert(connection, fresh, catalog)
+            added = {
+                n.result.added.audit.sequence: n.result.added
+                for n in fresh
+                if n.record.opinion.case.reports
+            }
+            for position, standing in supersession(connection, list(added)).items():
+                added[position].MergeFrom(standing)
             for record, _, _, result in repeated:
                 found = self._repeat(connection, record.request, record.caller)
                 if isinstance(found, Opinion):
@@ -72,8 +88,8 @@ class OpinionStore:
             if request.HasField("request"):
                 found = self._repeat(connection, request.request, caller)
             else:
-                action = actions.OPINION_REPLAYED if request.for_replay else actions.OPINION_READ
-                found = self._by_id(connection, opinion_id(request.id), caller, action)
+                action = request.action or actions.OPINION_READ
+                found = self.by_id(connection, request.id, caller, action)
         # Raised only now, so that the record of a denial is committed.
         if isinstance(found, Exception):
             raise found
@@ -89,6 +105,7 @@ class OpinionStore:
             patients=keys.pseudonyms(names_of(opinion.case.patient)),
             models=named(assessment.model for assessment in opinion.assessments),
             content=keys.digest(content),
+            reusable=record.request.of_the_case,
             pixels=keys.digest_of_set(_pixels_of(opinion)),
             **(self._request_fields(record.request, record.caller) if record.request.id else {}),
         )
@@ -101,17 +118,23 @@ class OpinionStore:
         return {"request": digest(whose)[:32], "asked": digest(request.fingerprint)[:32]}
 
     def _insert(self, connection: sql.Connection, items: list[_New], catalog: Catalog) -> None:
-        rows, pixels = [], []
+        rows: dict[sql.Table, list[dict[str, object]]] = {table: [] for table in _INSERTS}
         receipts = self._log.append(connection, [item.entry for item in items])
         for (record, content, entry, result), receipt in zip(items, receipts, strict=True):
-            names = {"id": entry["opinion"], "request": entry.get("request")}
-            rows.append({"sequence": receipt.sequence, "content": content, **names})
-            digests = _pixels_of(record.opinion)
-            pixels += [{"opinion": receipt.sequence, "digest": digest} for digest in digests]
+            whose, its = record.caller.organization, {"opinion": receipt.sequence}
+            names = {"id": entry["opinion"], "request": entry.get("request"), "organization": whose}
+            rows[opinions].append({"sequence": receipt.sequence, "content": content, **names})
+            rows[opinion_pixels] += [its | {"digest": d} for d in _pixels_of(record.opinion)]
+            rows[embeddings] += [
+                its | {"digest": d, "vector": v} for d, v in record.embeddings.items()
+            ]
+            rows[lab_reports] += [
+                its | row for row in issue_rows(record.opinion.case, whose, self._log.keys)
+            ]
             _add_provenance(result.added, entry, receipt, catalog)
-        for insert, values in ((_INSERT, rows), (_INSERT_PIXELS, pixels)):
+        for table, values in rows.items():
             if values:
-                connection.execute(insert, values)
+                connection.execute(_INSERTS[table], values)
 
     def _repeat(
         self, connection: sql.Connection, request: pb.RequestKey, caller: pb.Caller
@@ -131,9 +154,16 @@ class OpinionStore:
             )
         return self._disclosed(connection, row, given, caller, actions.OPINION_REPEATED)
 
-    def _by_id(
-        self, connection: sql.Connection, name: str, caller: pb.Caller, action: str
+    def by_id(
+        self,
+        connection: sql.Connection,
+        text: str,
+        caller: pb.Caller,
+        action: str,
+        **details: object,
     ) -> Opinion | errors.OncopinionError:
+        """The caller commits before it raises the error, which may have been audited."""
+        name = opinion_id(text)
         if (row := connection.execute(WITH_RECORDS.where(opinions.c.id == name)).first()) is None:
             return errors.NotFoundError(_NOT_FOUND)
         given = self._log.opened(row)
@@ -145,18 +175,27 @@ class OpinionStore:
             denial = event(actions.CALL_DENIED, caller, **about(given), reason=reason)
             self._log.append(connection, [denial])
             return errors.NotFoundError(_NOT_FOUND)
-        return self._disclosed(connection, row, given, caller, action)
+        return self._disclosed(connection, row, given, caller, action, **details)
 
     def _disclosed(
-        self, connection: sql.Connection, row: Any, given: Entry, caller: pb.Caller, action: str
+        self,
+        connection: sql.Connection,
+        row: Any,
+        given: Entry,
+        caller: pb.Caller,
+        action: str,
+        **details: object,
     ) -> Opinion | errors.OncopinionError:
         if row.content is None:
             return errors.NotFoundError("the opinion has been erased")
         if given.get("content") != self._log.keys.digest(row.content):
             return _mismatch(row)
-        self._log.append(connection, [event(action, caller, **about(given))])
         opinion, catalog = Opinion.FromString(row.content), self._store.catalog_in(connection)
         _add_provenance(opinion, given, AuditReceipt(sequence=row.sequence, hash=row.hash), catalog)
+        opinion.feedback.extend(feedback_on(connection, self._log, row.sequence, opinion.id))
+        if opinion.case.reports:
+            opinion.MergeFrom(supersession(connection, [row.sequence]).get(row.sequence, Opinion()))
+        self._log.append(connection, [event(action, caller, **about(given), **details)])
         for assessment in opinion.assessments:
             version = catalog.versions[assessment.model.digest]
             if version.HasField("recall"):

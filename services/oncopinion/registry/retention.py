@@ -114,6 +114,8 @@ def _erase(store: Store, chosen: Any, caller: Caller, reason: str) -> int:
             connection.execute(table.delete().where(table.c.opinion.in_(given)))
         for sequence, receipt in zip(given, store.log.append(connection, events), strict=True):
             emptied = opinions.update().values(content=None, erasure=receipt.sequence)
+            if given[sequence].get("reusable"):
+                emptied = emptied.values(request=None)
             connection.execute(emptied.where(opinions.c.sequence == sequence))
     store.database.scrub()
     return len(given)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, asynccontextmanager
 
 import orjson
 
-from oncopinion.platform import calls
+from oncopinion.platform import actions, calls
 from oncopinion.platform.auth import PRODUCT
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.files import exclusively, present
@@ -16,23 +16,25 @@ from oncopinion.platform.settings import Settings
 from oncopinion.platform.threads import in_pool, repeating
 from oncopinion.registry.audit.log import event
 from oncopinion.registry.audit.service import AuditService
+from oncopinion.registry.cases.service import CaseService
 from oncopinion.registry.models import shipped
 from oncopinion.registry.models.lifecycle import require_mode
 from oncopinion.registry.models.service import ModelService
 from oncopinion.registry.models.shadows import record_shadows
-from oncopinion.registry.opinions import OpinionStore
 from oncopinion.registry.retention import erase_expired, sweep_pixels
 from oncopinion.registry.store import Store
 from oncopinion.v1 import registry_pb2 as pb
 
 _log = logging.getLogger(__name__)
+_READS = actions.OPINION_REPLAYED, actions.OPINION_REPORTED, actions.OPINION_QUESTIONED
 _HOUR, _MLFLOW_SECONDS = 3600, 600
 
 
-class RegistryService(ModelService, AuditService):
+class RegistryService(CaseService, ModelService, AuditService):
     def __init__(self, settings: Settings) -> None:
-        super().__init__(Store(settings), ThreadPoolExecutor(2))
-        self._opinions = OpinionStore(self._store)
+        store = Store(settings)
+        CaseService.__init__(self, store)
+        ModelService.__init__(self, store, ThreadPoolExecutor(2))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -92,6 +94,8 @@ class RegistryService(ModelService, AuditService):
         return pb.RecordShadowsResponse()
 
     async def ReadOpinion(self, request: pb.ReadOpinionRequest) -> pb.ReadOpinionResponse:
+        if request.action not in ("", *_READS):
+            raise InputError("that action is not a read")
         opinion = await asyncio.to_thread(self._opinions.read, request, calls.who())
         return pb.ReadOpinionResponse(opinion=opinion)
 

@@ -374,6 +374,7 @@ class Case(_message.Message):
     STUDIES_FIELD_NUMBER: _builtins.int
     CHARACTERISTICS_FIELD_NUMBER: _builtins.int
     EXPRESSION_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patient(self) -> Global___Patient:
         """Who the documents are about."""
@@ -414,6 +415,10 @@ class Case(_message.Message):
     def expression(self) -> Global___Expression:
         """Gene expression in `specimen`."""
 
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabReport]:
+        """The FHIR DiagnosticReports that hold the genomic results."""
+
     def __init__(
         self,
         *,
@@ -427,14 +432,47 @@ class Case(_message.Message):
         studies: _abc.Iterable[_image_pb2.Study] | None = ...,
         characteristics: _abc.Iterable[Global___Characteristic] | None = ...,
         expression: Global___Expression | None = ...,
+        reports: _abc.Iterable[Global___LabReport] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expression", b"expression", "patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["characteristics", b"characteristics", "diagnoses", b"diagnoses", "expression", b"expression", "images", b"images", "notes", b"notes", "patient", b"patient", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["characteristics", b"characteristics", "diagnoses", b"diagnoses", "expression", b"expression", "images", b"images", "notes", b"notes", "patient", b"patient", "reports", b"reports", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Case: _TypeAlias = Case  # noqa: Y015
+
+@_typing.final
+class LabReport(_message.Message):
+    """One issue of a laboratory's report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    ISSUED_FIELD_NUMBER: _builtins.int
+    status: _builtins.str
+    """FHIR's status, such as `final` or `amended`."""
+    issued: _builtins.str
+    """When it was issued, as RFC 3339 in UTC. Empty when not stated."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """`DiagnosticReport/ID` and its identifiers as `system|value`, and those of a report it replaces."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        status: _builtins.str = ...,
+        issued: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["issued", b"issued", "names", b"names", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabReport: _TypeAlias = LabReport  # noqa: Y015
 
 @_typing.final
 class Characteristic(_message.Message):
@@ -531,10 +569,13 @@ class Patient(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     IDENTIFIERS_FIELD_NUMBER: _builtins.int
     SEX_FIELD_NUMBER: _builtins.int
+    IN_FHIR_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The FHIR resource id, the id in the findings' subject reference, or DICOM's Patient ID."""
     sex: Global___Sex.ValueType
     """Sex at birth where it is recorded, otherwise administrative gender."""
+    in_fhir: _builtins.bool
+    """`id` is that of a FHIR Patient."""
     @_builtins.property
     def identifiers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Business identifiers, as `system|value`."""
@@ -545,10 +586,11 @@ class Patient(_message.Message):
         id: _builtins.str = ...,
         identifiers: _abc.Iterable[_builtins.str] | None = ...,
         sex: Global___Sex.ValueType = ...,
+        in_fhir: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "identifiers", b"identifiers", "sex", b"sex"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "identifiers", b"identifiers", "in_fhir", b"in_fhir", "sex", b"sex"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

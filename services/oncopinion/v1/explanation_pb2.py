@@ -22,12 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from oncopinion.v1 import case_pb2 as oncopinion_dot_v1_dot_case__pb2
+from oncopinion.v1 import evidence_pb2 as oncopinion_dot_v1_dot_evidence__pb2
 from oncopinion.v1 import failure_pb2 as oncopinion_dot_v1_dot_failure__pb2
 from oncopinion.v1 import inference_pb2 as oncopinion_dot_v1_dot_inference__pb2
 from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1foncopinion/v1/explanation.proto\x12\roncopinion.v1\x1a\x1boncopinion/v1/failure.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\"\xa4\x01\n\rRenderRequest\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12:\n\x07headers\x18\x02 \x03(\x0b\x32).oncopinion.v1.RenderRequest.HeadersEntry\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\":\n\x0eRenderResponse\x12(\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"?\n\nResultFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\";\n\x0e\x45xplainRequest\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.Attribution\"@\n\x0f\x45xplainResponse\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.ExplainResult\"i\n\rExplainResult\x12/\n\x0b\x65xplanation\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.Explanation\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure2\xa5\x01\n\x12\x45xplanationService\x12H\n\x07\x45xplain\x12\x1d.oncopinion.v1.ExplainRequest\x1a\x1e.oncopinion.v1.ExplainResponse\x12\x45\n\x06Render\x12\x1c.oncopinion.v1.RenderRequest\x1a\x1d.oncopinion.v1.RenderResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1foncopinion/v1/explanation.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1concopinion/v1/evidence.proto\x1a\x1boncopinion/v1/failure.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\"\xa4\x01\n\rRenderRequest\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12:\n\x07headers\x18\x02 \x03(\x0b\x32).oncopinion.v1.RenderRequest.HeadersEntry\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\":\n\x0eRenderResponse\x12(\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"?\n\nResultFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\";\n\x0e\x45xplainRequest\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.Attribution\"@\n\x0f\x45xplainResponse\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.ExplainResult\"i\n\rExplainResult\x12/\n\x0b\x65xplanation\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.Explanation\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure\"9\n\x13\x46indEvidenceRequest\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.oncopinion.v1.Case\"@\n\x14\x46indEvidenceResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Evidence\"\x96\x01\n\x12WriteReportRequest\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12+\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x1b.oncopinion.v1.ReportFormat\x12*\n\nsuperseded\x18\x03 \x03(\x0b\x32\x16.oncopinion.v1.Opinion\"&\n\x13WriteReportResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c*]\n\x0cReportFormat\x12\x1d\n\x19REPORT_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12REPORT_FORMAT_HTML\x10\x01\x12\x16\n\x12REPORT_FORMAT_FHIR\x10\x02\x32\xd4\x02\n\x12\x45xplanationService\x12H\n\x07\x45xplain\x12\x1d.oncopinion.v1.ExplainRequest\x1a\x1e.oncopinion.v1.ExplainResponse\x12\x45\n\x06Render\x12\x1c.oncopinion.v1.RenderRequest\x1a\x1d.oncopinion.v1.RenderResponse\x12W\n\x0c\x46indEvidence\x12\".oncopinion.v1.FindEvidenceRequest\x1a#.oncopinion.v1.FindEvidenceResponse\x12T\n\x0bWriteReport\x12!.oncopinion.v1.WriteReportRequest\x1a\".oncopinion.v1.WriteReportResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,20 +38,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RENDERREQUEST_HEADERSENTRY']._loaded_options = None
   _globals['_RENDERREQUEST_HEADERSENTRY']._serialized_options = b'8\001'
-  _globals['_RENDERREQUEST']._serialized_start=140
-  _globals['_RENDERREQUEST']._serialized_end=304
-  _globals['_RENDERREQUEST_HEADERSENTRY']._serialized_start=258
-  _globals['_RENDERREQUEST_HEADERSENTRY']._serialized_end=304
-  _globals['_RENDERRESPONSE']._serialized_start=306
-  _globals['_RENDERRESPONSE']._serialized_end=364
-  _globals['_RESULTFILE']._serialized_start=366
-  _globals['_RESULTFILE']._serialized_end=429
-  _globals['_EXPLAINREQUEST']._serialized_start=431
-  _globals['_EXPLAINREQUEST']._serialized_end=490
-  _globals['_EXPLAINRESPONSE']._serialized_start=492
-  _globals['_EXPLAINRESPONSE']._serialized_end=556
-  _globals['_EXPLAINRESULT']._serialized_start=558
-  _globals['_EXPLAINRESULT']._serialized_end=663
-  _globals['_EXPLANATIONSERVICE']._serialized_start=666
-  _globals['_EXPLANATIONSERVICE']._serialized_end=831
+  _globals['_REPORTFORMAT']._serialized_start=1039
+  _globals['_REPORTFORMAT']._serialized_end=1132
+  _globals['_RENDERREQUEST']._serialized_start=196
+  _globals['_RENDERREQUEST']._serialized_end=360
+  _globals['_RENDERREQUEST_HEADERSENTRY']._serialized_start=314
+  _globals['_RENDERREQUEST_HEADERSENTRY']._serialized_end=360
+  _globals['_RENDERRESPONSE']._serialized_start=362
+  _globals['_RENDERRESPONSE']._serialized_end=420
+  _globals['_RESULTFILE']._serialized_start=422
+  _globals['_RESULTFILE']._serialized_end=485
+  _globals['_EXPLAINREQUEST']._serialized_start=487
+  _globals['_EXPLAINREQUEST']._serialized_end=546
+  _globals['_EXPLAINRESPONSE']._serialized_start=548
+  _globals['_EXPLAINRESPONSE']._serialized_end=612
+  _globals['_EXPLAINRESULT']._serialized_start=614
+  _globals['_EXPLAINRESULT']._serialized_end=719
+  _globals['_FINDEVIDENCEREQUEST']._serialized_start=721
+  _globals['_FINDEVIDENCEREQUEST']._serialized_end=778
+  _globals['_FINDEVIDENCERESPONSE']._serialized_start=780
+  _globals['_FINDEVIDENCERESPONSE']._serialized_end=844
+  _globals['_WRITEREPORTREQUEST']._serialized_start=847
+  _globals['_WRITEREPORTREQUEST']._serialized_end=997
+  _globals['_WRITEREPORTRESPONSE']._serialized_start=999
+  _globals['_WRITEREPORTRESPONSE']._serialized_end=1037
+  _globals['_EXPLANATIONSERVICE']._serialized_start=1135
+  _globals['_EXPLANATIONSERVICE']._serialized_end=1475
 # @@protoc_insertion_point(module_scope)

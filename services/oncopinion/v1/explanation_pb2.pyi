@@ -7,6 +7,9 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from oncopinion.v1 import case_pb2 as _case_pb2
+from oncopinion.v1 import evidence_pb2 as _evidence_pb2
 from oncopinion.v1 import failure_pb2 as _failure_pb2
 from oncopinion.v1 import inference_pb2 as _inference_pb2
 from oncopinion.v1 import opinion_pb2 as _opinion_pb2
@@ -20,6 +23,30 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ReportFormat:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReportFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReportFormat.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPORT_FORMAT_UNSPECIFIED: _ReportFormat.ValueType  # 0
+    """HTML."""
+    REPORT_FORMAT_HTML: _ReportFormat.ValueType  # 1
+    """One file that needs nothing outside itself."""
+    REPORT_FORMAT_FHIR: _ReportFormat.ValueType  # 2
+    """A FHIR R4 transaction in JSON, which can be posted twice."""
+
+class ReportFormat(_ReportFormat, metaclass=_ReportFormatEnumTypeWrapper):
+    """A form of an opinion."""
+
+REPORT_FORMAT_UNSPECIFIED: ReportFormat.ValueType  # 0
+"""HTML."""
+REPORT_FORMAT_HTML: ReportFormat.ValueType  # 1
+"""One file that needs nothing outside itself."""
+REPORT_FORMAT_FHIR: ReportFormat.ValueType  # 2
+"""A FHIR R4 transaction in JSON, which can be posted twice."""
+Global___ReportFormat: _TypeAlias = ReportFormat  # noqa: Y015
 
 @_typing.final
 class RenderRequest(_message.Message):
@@ -202,3 +229,107 @@ class ExplainResult(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExplainResult: _TypeAlias = ExplainResult  # noqa: Y015
+
+@_typing.final
+class FindEvidenceRequest(_message.Message):
+    """Cases to match."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Case]:
+        """Unrelated to each other."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[_case_pb2.Case] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindEvidenceRequest: _TypeAlias = FindEvidenceRequest  # noqa: Y015
+
+@_typing.final
+class FindEvidenceResponse(_message.Message):
+    """The matches."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[_evidence_pb2.Evidence]:
+        """One for each item, in order. Each is empty if no release is loaded."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[_evidence_pb2.Evidence] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindEvidenceResponse: _TypeAlias = FindEvidenceResponse  # noqa: Y015
+
+@_typing.final
+class WriteReportRequest(_message.Message):
+    """An opinion to write."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPINION_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    SUPERSEDED_FIELD_NUMBER: _builtins.int
+    format: Global___ReportFormat.ValueType
+    """What to write."""
+    @_builtins.property
+    def opinion(self) -> _opinion_pb2.Opinion:
+        """As read from the registry."""
+
+    @_builtins.property
+    def superseded(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.Opinion]:
+        """For FHIR: the opinions that it supersedes, whose resources are withdrawn."""
+
+    def __init__(
+        self,
+        *,
+        opinion: _opinion_pb2.Opinion | None = ...,
+        format: Global___ReportFormat.ValueType = ...,
+        superseded: _abc.Iterable[_opinion_pb2.Opinion] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["opinion", b"opinion"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "opinion", b"opinion", "superseded", b"superseded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteReportRequest: _TypeAlias = WriteReportRequest  # noqa: Y015
+
+@_typing.final
+class WriteReportResponse(_message.Message):
+    """What was written."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTENT_FIELD_NUMBER: _builtins.int
+    content: _builtins.bytes
+    """In UTF-8."""
+    def __init__(
+        self,
+        *,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteReportResponse: _TypeAlias = WriteReportResponse  # noqa: Y015

@@ -45,6 +45,16 @@ class ExplanationServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.FromString,
                 _registered_method=True)
+        self.FindEvidence = channel.unary_unary(
+                '/oncopinion.v1.ExplanationService/FindEvidence',
+                request_serializer=oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceResponse.FromString,
+                _registered_method=True)
+        self.WriteReport = channel.unary_unary(
+                '/oncopinion.v1.ExplanationService/WriteReport',
+                request_serializer=oncopinion_dot_v1_dot_explanation__pb2.WriteReportRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_explanation__pb2.WriteReportResponse.FromString,
+                _registered_method=True)
 
 
 class ExplanationServiceServicer:
@@ -65,6 +75,20 @@ class ExplanationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindEvidence(self, request, context):
+        """Matches each case's alterations to the loaded release of CIViC.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteReport(self, request, context):
+        """Writes an opinion for people, or for the EHR.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExplanationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +101,16 @@ def add_ExplanationServiceServicer_to_server(servicer, server):
                     servicer.Render,
                     request_deserializer=oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.SerializeToString,
+            ),
+            'FindEvidence': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindEvidence,
+                    request_deserializer=oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceResponse.SerializeToString,
+            ),
+            'WriteReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteReport,
+                    request_deserializer=oncopinion_dot_v1_dot_explanation__pb2.WriteReportRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_explanation__pb2.WriteReportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +168,60 @@ class ExplanationService:
             '/oncopinion.v1.ExplanationService/Render',
             oncopinion_dot_v1_dot_explanation__pb2.RenderRequest.SerializeToString,
             oncopinion_dot_v1_dot_explanation__pb2.RenderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindEvidence(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.ExplanationService/FindEvidence',
+            oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceRequest.SerializeToString,
+            oncopinion_dot_v1_dot_explanation__pb2.FindEvidenceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.ExplanationService/WriteReport',
+            oncopinion_dot_v1_dot_explanation__pb2.WriteReportRequest.SerializeToString,
+            oncopinion_dot_v1_dot_explanation__pb2.WriteReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

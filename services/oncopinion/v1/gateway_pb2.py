@@ -28,7 +28,7 @@ from oncopinion.v1 import inference_pb2 as oncopinion_dot_v1_dot_inference__pb2
 from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/gateway.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1foncopinion/v1/explanation.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\"\xff\x01\n\nAskRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08\x63ontrast\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x12\n\nwith_files\x18\x05 \x01(\x08\x12\'\n\x07subject\x18\x06 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rstore_results\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\t\"`\n\x0b\x41skResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"<\n\x11\x41skInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.AskRequest\"B\n\x12\x41skInPartsResponse\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AskResponse\"\x8a\x01\n\x0eInspectRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\'\n\x07subject\x18\x03 \x01(\x0b\x32\x16.oncopinion.v1.Subject\"4\n\x0fInspectResponse\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\"D\n\x15InspectInPartsRequest\x12+\n\x04part\x18\x01 \x01(\x0b\x32\x1d.oncopinion.v1.InspectRequest\"J\n\x16InspectInPartsResponse\x12\x30\n\x08response\x18\x01 \x01(\x0b\x32\x1e.oncopinion.v1.InspectResponse\"\x1f\n\x11GetOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"=\n\x12GetOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"\x13\n\x11ListModelsRequest\"R\n\x12ListModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\x12\x10\n\x08problems\x18\x02 \x03(\t\"\"\n\x14ReplayOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"?\n\x15ReplayOpinionResponse\x12&\n\x07replays\x18\x01 \x03(\x0b\x32\x15.oncopinion.v1.Replay\"\xb1\x01\n\x06Replay\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x13\n\x0b\x64ifferences\x18\x02 \x03(\t\x12\x1a\n\x12probability_change\x18\x03 \x01(\x01\x12\x11\n\tfirst_run\x18\x04 \x01(\t\x12\x10\n\x08this_run\x18\x05 \x01(\t\x12%\n\x06recall\x18\x06 \x01(\x0b\x32\x15.oncopinion.v1.Recall2\xd0\x04\n\x0eGatewayService\x12<\n\x03\x41sk\x12\x19.oncopinion.v1.AskRequest\x1a\x1a.oncopinion.v1.AskResponse\x12S\n\nAskInParts\x12 .oncopinion.v1.AskInPartsRequest\x1a!.oncopinion.v1.AskInPartsResponse(\x01\x12H\n\x07Inspect\x12\x1d.oncopinion.v1.InspectRequest\x1a\x1e.oncopinion.v1.InspectResponse\x12_\n\x0eInspectInParts\x12$.oncopinion.v1.InspectInPartsRequest\x1a%.oncopinion.v1.InspectInPartsResponse(\x01\x12Q\n\nGetOpinion\x12 .oncopinion.v1.GetOpinionRequest\x1a!.oncopinion.v1.GetOpinionResponse\x12Q\n\nListModels\x12 .oncopinion.v1.ListModelsRequest\x1a!.oncopinion.v1.ListModelsResponse\x12Z\n\rReplayOpinion\x12#.oncopinion.v1.ReplayOpinionRequest\x1a$.oncopinion.v1.ReplayOpinionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/gateway.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1foncopinion/v1/explanation.proto\x1a\x1doncopinion/v1/inference.proto\x1a\x1boncopinion/v1/opinion.proto\"\x8e\x02\n\nAskRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08\x63ontrast\x18\x04 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x12\n\nwith_files\x18\x05 \x01(\x08\x12\'\n\x07subject\x18\x06 \x01(\x0b\x32\x16.oncopinion.v1.Subject\x12\x15\n\rstore_results\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\r\n\x05reuse\x18\t \x01(\x08\"`\n\x0b\x41skResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.oncopinion.v1.ResultFile\"<\n\x11\x41skInPartsRequest\x12\'\n\x04part\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.AskRequest\"B\n\x12\x41skInPartsResponse\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x1a.oncopinion.v1.AskResponse\"\x8a\x01\n\x0eInspectRequest\x12*\n\tdocuments\x18\x01 \x03(\x0b\x32\x17.oncopinion.v1.Document\x12#\n\x05\x61ssay\x18\x02 \x01(\x0b\x32\x14.oncopinion.v1.Assay\x12\'\n\x07subject\x18\x03 \x01(\x0b\x32\x16.oncopinion.v1.Subject\"4\n\x0fInspectResponse\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\"D\n\x15InspectInPartsRequest\x12+\n\x04part\x18\x01 \x01(\x0b\x32\x1d.oncopinion.v1.InspectRequest\"J\n\x16InspectInPartsResponse\x12\x30\n\x08response\x18\x01 \x01(\x0b\x32\x1e.oncopinion.v1.InspectResponse\"\x1f\n\x11GetOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"=\n\x12GetOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"K\n\x10GetReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x1b.oncopinion.v1.ReportFormat\"M\n\x11GetReportResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\'\n\x07opinion\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\"^\n\x16\x45xplainContrastRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12)\n\x08\x63ontrast\x18\x03 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\"H\n\x17\x45xplainContrastResponse\x12-\n\nassessment\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\">\n\x10\x41skWhatIfRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07without\x18\x03 \x03(\r\"S\n\x11\x41skWhatIfResponse\x12-\n\nassessment\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\x12\x0f\n\x07summary\x18\x02 \x01(\t\"C\n\x16\x41skDifferentialRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\"k\n\x17\x41skDifferentialResponse\x12\x30\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\r\n\x05share\x18\x02 \x01(\x01\x12\x0f\n\x07summary\x18\x03 \x01(\t\"\x13\n\x11ListModelsRequest\"R\n\x12ListModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\x12\x10\n\x08problems\x18\x02 \x03(\t\"\"\n\x14ReplayOpinionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"?\n\x15ReplayOpinionResponse\x12&\n\x07replays\x18\x01 \x03(\x0b\x32\x15.oncopinion.v1.Replay\"\xb1\x01\n\x06Replay\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x13\n\x0b\x64ifferences\x18\x02 \x03(\t\x12\x1a\n\x12probability_change\x18\x03 \x01(\x01\x12\x11\n\tfirst_run\x18\x04 \x01(\t\x12\x10\n\x08this_run\x18\x05 \x01(\t\x12%\n\x06recall\x18\x06 \x01(\x0b\x32\x15.oncopinion.v1.Recall2\xb4\x07\n\x0eGatewayService\x12<\n\x03\x41sk\x12\x19.oncopinion.v1.AskRequest\x1a\x1a.oncopinion.v1.AskResponse\x12S\n\nAskInParts\x12 .oncopinion.v1.AskInPartsRequest\x1a!.oncopinion.v1.AskInPartsResponse(\x01\x12H\n\x07Inspect\x12\x1d.oncopinion.v1.InspectRequest\x1a\x1e.oncopinion.v1.InspectResponse\x12_\n\x0eInspectInParts\x12$.oncopinion.v1.InspectInPartsRequest\x1a%.oncopinion.v1.InspectInPartsResponse(\x01\x12Q\n\nGetOpinion\x12 .oncopinion.v1.GetOpinionRequest\x1a!.oncopinion.v1.GetOpinionResponse\x12N\n\tGetReport\x12\x1f.oncopinion.v1.GetReportRequest\x1a .oncopinion.v1.GetReportResponse\x12`\n\x0f\x45xplainContrast\x12%.oncopinion.v1.ExplainContrastRequest\x1a&.oncopinion.v1.ExplainContrastResponse\x12N\n\tAskWhatIf\x12\x1f.oncopinion.v1.AskWhatIfRequest\x1a .oncopinion.v1.AskWhatIfResponse\x12`\n\x0f\x41skDifferential\x12%.oncopinion.v1.AskDifferentialRequest\x1a&.oncopinion.v1.AskDifferentialResponse\x12Q\n\nListModels\x12 .oncopinion.v1.ListModelsRequest\x1a!.oncopinion.v1.ListModelsResponse\x12Z\n\rReplayOpinion\x12#.oncopinion.v1.ReplayOpinionRequest\x1a$.oncopinion.v1.ReplayOpinionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,35 +36,51 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.gateway_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ASKREQUEST']._serialized_start=166
-  _globals['_ASKREQUEST']._serialized_end=421
-  _globals['_ASKRESPONSE']._serialized_start=423
-  _globals['_ASKRESPONSE']._serialized_end=519
-  _globals['_ASKINPARTSREQUEST']._serialized_start=521
-  _globals['_ASKINPARTSREQUEST']._serialized_end=581
-  _globals['_ASKINPARTSRESPONSE']._serialized_start=583
-  _globals['_ASKINPARTSRESPONSE']._serialized_end=649
-  _globals['_INSPECTREQUEST']._serialized_start=652
-  _globals['_INSPECTREQUEST']._serialized_end=790
-  _globals['_INSPECTRESPONSE']._serialized_start=792
-  _globals['_INSPECTRESPONSE']._serialized_end=844
-  _globals['_INSPECTINPARTSREQUEST']._serialized_start=846
-  _globals['_INSPECTINPARTSREQUEST']._serialized_end=914
-  _globals['_INSPECTINPARTSRESPONSE']._serialized_start=916
-  _globals['_INSPECTINPARTSRESPONSE']._serialized_end=990
-  _globals['_GETOPINIONREQUEST']._serialized_start=992
-  _globals['_GETOPINIONREQUEST']._serialized_end=1023
-  _globals['_GETOPINIONRESPONSE']._serialized_start=1025
-  _globals['_GETOPINIONRESPONSE']._serialized_end=1086
-  _globals['_LISTMODELSREQUEST']._serialized_start=1088
-  _globals['_LISTMODELSREQUEST']._serialized_end=1107
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1109
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1191
-  _globals['_REPLAYOPINIONREQUEST']._serialized_start=1193
-  _globals['_REPLAYOPINIONREQUEST']._serialized_end=1227
-  _globals['_REPLAYOPINIONRESPONSE']._serialized_start=1229
-  _globals['_REPLAYOPINIONRESPONSE']._serialized_end=1292
-  _globals['_REPLAY']._serialized_start=1295
-  _globals['_REPLAY']._serialized_end=1472
-  _globals['_GATEWAYSERVICE']._serialized_start=1475
-  _globals['_GATEWAYSERVICE']._serialized_end=2067
+  _globals['_ASKREQUEST']._serialized_end=436
+  _globals['_ASKRESPONSE']._serialized_start=438
+  _globals['_ASKRESPONSE']._serialized_end=534
+  _globals['_ASKINPARTSREQUEST']._serialized_start=536
+  _globals['_ASKINPARTSREQUEST']._serialized_end=596
+  _globals['_ASKINPARTSRESPONSE']._serialized_start=598
+  _globals['_ASKINPARTSRESPONSE']._serialized_end=664
+  _globals['_INSPECTREQUEST']._serialized_start=667
+  _globals['_INSPECTREQUEST']._serialized_end=805
+  _globals['_INSPECTRESPONSE']._serialized_start=807
+  _globals['_INSPECTRESPONSE']._serialized_end=859
+  _globals['_INSPECTINPARTSREQUEST']._serialized_start=861
+  _globals['_INSPECTINPARTSREQUEST']._serialized_end=929
+  _globals['_INSPECTINPARTSRESPONSE']._serialized_start=931
+  _globals['_INSPECTINPARTSRESPONSE']._serialized_end=1005
+  _globals['_GETOPINIONREQUEST']._serialized_start=1007
+  _globals['_GETOPINIONREQUEST']._serialized_end=1038
+  _globals['_GETOPINIONRESPONSE']._serialized_start=1040
+  _globals['_GETOPINIONRESPONSE']._serialized_end=1101
+  _globals['_GETREPORTREQUEST']._serialized_start=1103
+  _globals['_GETREPORTREQUEST']._serialized_end=1178
+  _globals['_GETREPORTRESPONSE']._serialized_start=1180
+  _globals['_GETREPORTRESPONSE']._serialized_end=1257
+  _globals['_EXPLAINCONTRASTREQUEST']._serialized_start=1259
+  _globals['_EXPLAINCONTRASTREQUEST']._serialized_end=1353
+  _globals['_EXPLAINCONTRASTRESPONSE']._serialized_start=1355
+  _globals['_EXPLAINCONTRASTRESPONSE']._serialized_end=1427
+  _globals['_ASKWHATIFREQUEST']._serialized_start=1429
+  _globals['_ASKWHATIFREQUEST']._serialized_end=1491
+  _globals['_ASKWHATIFRESPONSE']._serialized_start=1493
+  _globals['_ASKWHATIFRESPONSE']._serialized_end=1576
+  _globals['_ASKDIFFERENTIALREQUEST']._serialized_start=1578
+  _globals['_ASKDIFFERENTIALREQUEST']._serialized_end=1645
+  _globals['_ASKDIFFERENTIALRESPONSE']._serialized_start=1647
+  _globals['_ASKDIFFERENTIALRESPONSE']._serialized_end=1754
+  _globals['_LISTMODELSREQUEST']._serialized_start=1756
+  _globals['_LISTMODELSREQUEST']._serialized_end=1775
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1777
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1859
+  _globals['_REPLAYOPINIONREQUEST']._serialized_start=1861
+  _globals['_REPLAYOPINIONREQUEST']._serialized_end=1895
+  _globals['_REPLAYOPINIONRESPONSE']._serialized_start=1897
+  _globals['_REPLAYOPINIONRESPONSE']._serialized_end=1960
+  _globals['_REPLAY']._serialized_start=1963
+  _globals['_REPLAY']._serialized_end=2140
+  _globals['_GATEWAYSERVICE']._serialized_start=2143
+  _globals['_GATEWAYSERVICE']._serialized_end=3091
 # @@protoc_insertion_point(module_scope)

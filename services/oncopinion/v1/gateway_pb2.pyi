@@ -36,6 +36,7 @@ class AskRequest(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     STORE_RESULTS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REUSE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model to run. Empty means all that read the kinds of document sent."""
     with_files: _builtins.bool
@@ -45,6 +46,10 @@ class AskRequest(_message.Message):
     request_id: _builtins.str
     """Up to 128 characters of the caller's choice. Sent again by the same caller, it returns the
     first opinion; with other documents or another question, it fails with REQUEST_ID_REUSED.
+    """
+    reuse: _builtins.bool
+    """In place of `request_id`: return this caller's earlier opinion if the case as understood,
+    the model versions and the release of CIViC are the same.
     """
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:
@@ -73,10 +78,11 @@ class AskRequest(_message.Message):
         subject: _case_pb2.Subject | None = ...,
         store_results: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        reuse: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "request_id", b"request_id", "store_results", b"store_results", "subject", b"subject", "with_files", b"with_files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "contrast", b"contrast", "documents", b"documents", "model", b"model", "request_id", b"request_id", "reuse", b"reuse", "store_results", b"store_results", "subject", b"subject", "with_files", b"with_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -317,6 +323,240 @@ class GetOpinionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetOpinionResponse: _TypeAlias = GetOpinionResponse  # noqa: Y015
+
+@_typing.final
+class GetReportRequest(_message.Message):
+    """Names an earlier opinion and a form."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`Opinion.id`."""
+    format: _explanation_pb2.ReportFormat.ValueType
+    """The form wanted."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        format: _explanation_pb2.ReportFormat.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetReportRequest: _TypeAlias = GetReportRequest  # noqa: Y015
+
+@_typing.final
+class GetReportResponse(_message.Message):
+    """A report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTENT_FIELD_NUMBER: _builtins.int
+    OPINION_FIELD_NUMBER: _builtins.int
+    content: _builtins.bytes
+    """In UTF-8."""
+    @_builtins.property
+    def opinion(self) -> _opinion_pb2.Opinion:
+        """The opinion that it shows."""
+
+    def __init__(
+        self,
+        *,
+        content: _builtins.bytes = ...,
+        opinion: _opinion_pb2.Opinion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["opinion", b"opinion"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "opinion", b"opinion"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetReportResponse: _TypeAlias = GetReportResponse  # noqa: Y015
+
+@_typing.final
+class ExplainContrastRequest(_message.Message):
+    """Why this rather than that?"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    CONTRAST_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`Opinion.id`."""
+    model: _builtins.str
+    """Empty means the first model that gave an answer."""
+    @_builtins.property
+    def contrast(self) -> _opinion_pb2.Contrast:
+        """The two classes."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        contrast: _opinion_pb2.Contrast | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "id", b"id", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainContrastRequest: _TypeAlias = ExplainContrastRequest  # noqa: Y015
+
+@_typing.final
+class ExplainContrastResponse(_message.Message):
+    """The explanation asked for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASSESSMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def assessment(self) -> _opinion_pb2.Assessment:
+        """The same prediction, with that explanation."""
+
+    def __init__(
+        self,
+        *,
+        assessment: _opinion_pb2.Assessment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainContrastResponse: _TypeAlias = ExplainContrastResponse  # noqa: Y015
+
+@_typing.final
+class AskWhatIfRequest(_message.Message):
+    """What if these alterations were absent?"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    WITHOUT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`Opinion.id`."""
+    model: _builtins.str
+    """Empty means the first model that reads genomic findings."""
+    @_builtins.property
+    def without(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Positions in `Case.variants`. At least one."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        without: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "model", b"model", "without", b"without"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskWhatIfRequest: _TypeAlias = AskWhatIfRequest  # noqa: Y015
+
+@_typing.final
+class AskWhatIfResponse(_message.Message):
+    """The answer on a patient who does not exist. It shows what the model leans on, not a cause."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASSESSMENT_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    summary: _builtins.str
+    """The change in plain words."""
+    @_builtins.property
+    def assessment(self) -> _opinion_pb2.Assessment:
+        """Its notice says that it is hypothetical. It may be an abstention."""
+
+    def __init__(
+        self,
+        *,
+        assessment: _opinion_pb2.Assessment | None = ...,
+        summary: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskWhatIfResponse: _TypeAlias = AskWhatIfResponse  # noqa: Y015
+
+@_typing.final
+class AskDifferentialRequest(_message.Message):
+    """Which of these?"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`Opinion.id`."""
+    model: _builtins.str
+    """Empty means the first model that gave an answer."""
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Two or more of the model's classes."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "labels", b"labels", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskDifferentialRequest: _TypeAlias = AskDifferentialRequest  # noqa: Y015
+
+@_typing.final
+class AskDifferentialResponse(_message.Message):
+    """The answer within a differential."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLASSES_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    share: _builtins.float
+    """The probability that the model gave them together. If it is low, so is the worth of `classes`."""
+    summary: _builtins.str
+    """The above in plain words, with the model's notice."""
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedCompositeFieldContainer[_opinion_pb2.ClassProbability]:
+        """Given that one of them is right, most probable first. They sum to 1."""
+
+    def __init__(
+        self,
+        *,
+        classes: _abc.Iterable[_opinion_pb2.ClassProbability] | None = ...,
+        share: _builtins.float = ...,
+        summary: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "share", b"share", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskDifferentialResponse: _TypeAlias = AskDifferentialResponse  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):

@@ -63,6 +63,26 @@ class GatewayServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_gateway__pb2.GetOpinionRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.GetOpinionResponse.FromString,
                 _registered_method=True)
+        self.GetReport = channel.unary_unary(
+                '/oncopinion.v1.GatewayService/GetReport',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.GetReportRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.GetReportResponse.FromString,
+                _registered_method=True)
+        self.ExplainContrast = channel.unary_unary(
+                '/oncopinion.v1.GatewayService/ExplainContrast',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastResponse.FromString,
+                _registered_method=True)
+        self.AskWhatIf = channel.unary_unary(
+                '/oncopinion.v1.GatewayService/AskWhatIf',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfResponse.FromString,
+                _registered_method=True)
+        self.AskDifferential = channel.unary_unary(
+                '/oncopinion.v1.GatewayService/AskDifferential',
+                request_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialResponse.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/oncopinion.v1.GatewayService/ListModels',
                 request_serializer=oncopinion_dot_v1_dot_gateway__pb2.ListModelsRequest.SerializeToString,
@@ -118,6 +138,35 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetReport(self, request, context):
+        """Returns an earlier opinion as a report. The read is audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainContrast(self, request, context):
+        """Explains an earlier opinion's score for one class against another. This and the next two run
+        the version that gave the opinion, are audited, store nothing, and refuse a recalled version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AskWhatIf(self, request, context):
+        """Answers again as if some alterations had not been found.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AskDifferential(self, request, context):
+        """Shows the answer given that the truth is one of some classes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """Lists the models being served, with the device in use.
         """
@@ -159,6 +208,26 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.GetOpinion,
                     request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.GetOpinionRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_gateway__pb2.GetOpinionResponse.SerializeToString,
+            ),
+            'GetReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReport,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.GetReportRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.GetReportResponse.SerializeToString,
+            ),
+            'ExplainContrast': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainContrast,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastResponse.SerializeToString,
+            ),
+            'AskWhatIf': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskWhatIf,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfResponse.SerializeToString,
+            ),
+            'AskDifferential': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskDifferential,
+                    request_deserializer=oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -310,6 +379,114 @@ class GatewayService:
             '/oncopinion.v1.GatewayService/GetOpinion',
             oncopinion_dot_v1_dot_gateway__pb2.GetOpinionRequest.SerializeToString,
             oncopinion_dot_v1_dot_gateway__pb2.GetOpinionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.GatewayService/GetReport',
+            oncopinion_dot_v1_dot_gateway__pb2.GetReportRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.GetReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainContrast(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.GatewayService/ExplainContrast',
+            oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.ExplainContrastResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AskWhatIf(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.GatewayService/AskWhatIf',
+            oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.AskWhatIfResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AskDifferential(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.GatewayService/AskDifferential',
+            oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialRequest.SerializeToString,
+            oncopinion_dot_v1_dot_gateway__pb2.AskDifferentialResponse.FromString,
             options,
             channel_credentials,
             insecure,

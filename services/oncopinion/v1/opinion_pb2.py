@@ -24,59 +24,64 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from oncopinion.v1 import case_pb2 as oncopinion_dot_v1_dot_case__pb2
+from oncopinion.v1 import evidence_pb2 as oncopinion_dot_v1_dot_evidence__pb2
 from oncopinion.v1 import image_pb2 as oncopinion_dot_v1_dot_image__pb2
 from oncopinion.v1 import region_pb2 as oncopinion_dot_v1_dot_region__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/opinion.proto\x12\roncopinion.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18oncopinion/v1/case.proto\x1a\x19oncopinion/v1/image.proto\x1a\x1aoncopinion/v1/region.proto\"\x83\x02\n\x07Opinion\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x04\x63\x61se\x18\x03 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12.\n\x0b\x61ssessments\x18\x04 \x03(\x0b\x32\x19.oncopinion.v1.Assessment\x12*\n\x05\x61udit\x18\x05 \x01(\x0b\x32\x1b.oncopinion.v1.AuditReceipt\x12*\n\tapprovals\x18\x06 \x03(\x0b\x32\x17.oncopinion.v1.Approval\x12\x10\n\x08warnings\x18\x07 \x03(\t\"^\n\x08\x41pproval\x12\x10\n\x08\x61pprover\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x66or_evaluation\x18\x03 \x01(\x08\"Q\n\x06Recall\x12\r\n\x05\x61\x63tor\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\".\n\x0c\x41uditReceipt\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0c\n\x04hash\x18\x02 \x01(\t\"=\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\"\xb6\x03\n\nAssessment\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12/\n\nprediction\x18\x02 \x01(\x0b\x32\x19.oncopinion.v1.PredictionH\x00\x12/\n\nabstention\x18\x03 \x01(\x0b\x32\x19.oncopinion.v1.AbstentionH\x00\x12/\n\x0b\x65xplanation\x18\x04 \x01(\x0b\x32\x1a.oncopinion.v1.Explanation\x12\x35\n\x0funused_findings\x18\x05 \x03(\x0b\x32\x1c.oncopinion.v1.UnusedFinding\x12\x0e\n\x06notice\x18\x06 \x01(\t\x12\x1a\n\x12unsupported_labels\x18\x07 \x03(\t\x12\x0e\n\x06\x64\x65vice\x18\x08 \x01(\t\x12\x31\n\runused_images\x18\t \x03(\x0b\x32\x1a.oncopinion.v1.UnusedImage\x12\x11\n\tprecision\x18\n \x01(\t\x12%\n\x06recall\x18\x0b \x01(\x0b\x32\x15.oncopinion.v1.RecallB\t\n\x07outcome\"2\n\x0bUnusedImage\x12\x13\n\x0bimage_index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"6\n\rUnusedFinding\x12\x15\n\rvariant_index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"N\n\nAbstention\x12/\n\x06reason\x18\x01 \x01(\x0e\x32\x1f.oncopinion.v1.AbstentionReason\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xf5\x02\n\nPrediction\x12\x30\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x18\n\x10plausible_labels\x18\x02 \x03(\t\x12\x17\n\x0fplausible_level\x18\x03 \x01(\x01\x12\x11\n\tconfident\x18\x04 \x01(\x08\x12\x1f\n\x17unsupported_probability\x18\x05 \x01(\x01\x12#\n\x05\x62\x61sis\x18\x06 \x01(\x0b\x32\x14.oncopinion.v1.Basis\x12>\n\x12recorded_diagnosis\x18\x07 \x01(\x0b\x32\".oncopinion.v1.DiagnosisComparison\x12;\n\x12\x61ssumed_prevalence\x18\x08 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12,\n\x05sides\x18\t \x03(\x0b\x32\x1d.oncopinion.v1.SidePrediction\"\x86\x01\n\x0eSidePrediction\x12-\n\nlaterality\x18\x01 \x01(\x0e\x32\x19.oncopinion.v1.Laterality\x12\x30\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x13\n\x0b\x66rames_read\x18\x03 \x01(\r\"6\n\x10\x43lassProbability\x12\r\n\x05label\x18\x01 \x01(\t\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\"\xb6\x01\n\x05\x42\x61sis\x12\x1e\n\x16reported_findings_only\x18\x01 \x01(\x08\x12\x13\n\x0bmodel_genes\x18\x02 \x01(\r\x12\x1b\n\x13small_variant_genes\x18\x03 \x01(\r\x12\x19\n\x11\x63opy_number_genes\x18\x04 \x01(\r\x12\x14\n\x0c\x66usion_genes\x18\x05 \x01(\r\x12\x19\n\x11\x63\x61libration_group\x18\x06 \x01(\t\x12\x0f\n\x07summary\x18\x07 \x01(\t\"S\n\x13\x44iagnosisComparison\x12+\n\tagreement\x18\x01 \x01(\x0e\x32\x18.oncopinion.v1.Agreement\x12\x0f\n\x07summary\x18\x02 \x01(\t\")\n\x08\x43ontrast\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0e\n\x06versus\x18\x02 \x01(\t\"\x91\x03\n\x0b\x45xplanation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12)\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x14\n\x0cscore_change\x18\x03 \x01(\x01\x12\x10\n\x08residual\x18\x04 \x01(\x01\x12\x34\n\x08pathways\x18\x05 \x03(\x0b\x32\".oncopinion.v1.PathwayContribution\x12.\n\x05genes\x18\x06 \x03(\x0b\x32\x1f.oncopinion.v1.GeneContribution\x12\x38\n\rother_factors\x18\x07 \x03(\x0b\x32!.oncopinion.v1.FactorContribution\x12\x30\n\x06levels\x18\x08 \x03(\x0b\x32 .oncopinion.v1.LevelContribution\x12\x14\n\x0c\x62ypass_share\x18\t \x01(\x01\x12\x0f\n\x07summary\x18\n \x01(\t\x12&\n\x07regions\x18\x0b \x03(\x0b\x32\x15.oncopinion.v1.Region\"|\n\x13PathwayContribution\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x03 \x01(\x01\x12\x11\n\tagreement\x18\x04 \x01(\x01\x12\x13\n\x0b\x61lterations\x18\x05 \x03(\t\x12\r\n\x05level\x18\x06 \x01(\r\"f\n\x10GeneContribution\x12\x0c\n\x04gene\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\x12\x13\n\x0b\x61lterations\x18\x03 \x03(\t\x12\x19\n\x11\x62ypasses_pathways\x18\x04 \x01(\x08\"8\n\x12\x46\x61\x63torContribution\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\"D\n\x11LevelContribution\x12\r\n\x05level\x18\x01 \x01(\r\x12\x10\n\x08pathways\x18\x02 \x01(\x01\x12\x0e\n\x06\x62ypass\x18\x03 \x01(\x01*\xf2\x03\n\x10\x41\x62stentionReason\x12!\n\x1d\x41\x42STENTION_REASON_UNSPECIFIED\x10\x00\x12*\n&ABSTENTION_REASON_UNSUPPORTED_SPECIMEN\x10\x01\x12\"\n\x1e\x41\x42STENTION_REASON_BLOOD_CANCER\x10\x02\x12(\n$ABSTENTION_REASON_NO_SOMATIC_FINDING\x10\x03\x12+\n\'ABSTENTION_REASON_INSUFFICIENT_COVERAGE\x10\x04\x12&\n\"ABSTENTION_REASON_UNFAMILIAR_TUMOR\x10\x05\x12\"\n\x1e\x41\x42STENTION_REASON_SEX_CONFLICT\x10\x06\x12\x1e\n\x1a\x41\x42STENTION_REASON_NO_IMAGE\x10\x07\x12*\n&ABSTENTION_REASON_UNSUPPORTED_MODALITY\x10\x08\x12+\n\'ABSTENTION_REASON_UNSUPPORTED_BODY_PART\x10\t\x12\'\n#ABSTENTION_REASON_UNSUPPORTED_IMAGE\x10\n\x12&\n\"ABSTENTION_REASON_UNFAMILIAR_IMAGE\x10\x0b*\xad\x01\n\tAgreement\x12\x19\n\x15\x41GREEMENT_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41GREEMENT_AGREES\x10\x01\x12\x17\n\x13\x41GREEMENT_PLAUSIBLE\x10\x02\x12\x17\n\x13\x41GREEMENT_DISAGREES\x10\x03\x12 \n\x1c\x41GREEMENT_NOTHING_TO_COMPARE\x10\x04\x12\x1b\n\x17\x41GREEMENT_OUTSIDE_MODEL\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boncopinion/v1/opinion.proto\x12\roncopinion.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18oncopinion/v1/case.proto\x1a\x1concopinion/v1/evidence.proto\x1a\x19oncopinion/v1/image.proto\x1a\x1aoncopinion/v1/region.proto\"\x84\x03\n\x07Opinion\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x04\x63\x61se\x18\x03 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12.\n\x0b\x61ssessments\x18\x04 \x03(\x0b\x32\x19.oncopinion.v1.Assessment\x12*\n\x05\x61udit\x18\x05 \x01(\x0b\x32\x1b.oncopinion.v1.AuditReceipt\x12*\n\tapprovals\x18\x06 \x03(\x0b\x32\x17.oncopinion.v1.Approval\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12)\n\x08\x65vidence\x18\x08 \x01(\x0b\x32\x17.oncopinion.v1.Evidence\x12)\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\t \x03(\x0b\x32\x17.oncopinion.v1.Feedback\x12\x15\n\rsuperseded_by\x18\n \x01(\t\x12\x12\n\nsupersedes\x18\x0b \x03(\t\"\xbc\x01\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06\x61uthor\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x07verdict\x18\x03 \x01(\x0e\x32\x16.oncopinion.v1.Verdict\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x1b\n\x13\x63onfirmed_diagnosis\x18\x05 \x01(\t\x12\x14\n\x07meeting\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_meeting\"^\n\x08\x41pproval\x12\x10\n\x08\x61pprover\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x66or_evaluation\x18\x03 \x01(\x08\"Q\n\x06Recall\x12\r\n\x05\x61\x63tor\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\".\n\x0c\x41uditReceipt\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0c\n\x04hash\x18\x02 \x01(\t\"=\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\"\xb6\x03\n\nAssessment\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12/\n\nprediction\x18\x02 \x01(\x0b\x32\x19.oncopinion.v1.PredictionH\x00\x12/\n\nabstention\x18\x03 \x01(\x0b\x32\x19.oncopinion.v1.AbstentionH\x00\x12/\n\x0b\x65xplanation\x18\x04 \x01(\x0b\x32\x1a.oncopinion.v1.Explanation\x12\x35\n\x0funused_findings\x18\x05 \x03(\x0b\x32\x1c.oncopinion.v1.UnusedFinding\x12\x0e\n\x06notice\x18\x06 \x01(\t\x12\x1a\n\x12unsupported_labels\x18\x07 \x03(\t\x12\x0e\n\x06\x64\x65vice\x18\x08 \x01(\t\x12\x31\n\runused_images\x18\t \x03(\x0b\x32\x1a.oncopinion.v1.UnusedImage\x12\x11\n\tprecision\x18\n \x01(\t\x12%\n\x06recall\x18\x0b \x01(\x0b\x32\x15.oncopinion.v1.RecallB\t\n\x07outcome\"2\n\x0bUnusedImage\x12\x13\n\x0bimage_index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"6\n\rUnusedFinding\x12\x15\n\rvariant_index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"N\n\nAbstention\x12/\n\x06reason\x18\x01 \x01(\x0e\x32\x1f.oncopinion.v1.AbstentionReason\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xf5\x02\n\nPrediction\x12\x30\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x18\n\x10plausible_labels\x18\x02 \x03(\t\x12\x17\n\x0fplausible_level\x18\x03 \x01(\x01\x12\x11\n\tconfident\x18\x04 \x01(\x08\x12\x1f\n\x17unsupported_probability\x18\x05 \x01(\x01\x12#\n\x05\x62\x61sis\x18\x06 \x01(\x0b\x32\x14.oncopinion.v1.Basis\x12>\n\x12recorded_diagnosis\x18\x07 \x01(\x0b\x32\".oncopinion.v1.DiagnosisComparison\x12;\n\x12\x61ssumed_prevalence\x18\x08 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12,\n\x05sides\x18\t \x03(\x0b\x32\x1d.oncopinion.v1.SidePrediction\"\x86\x01\n\x0eSidePrediction\x12-\n\nlaterality\x18\x01 \x01(\x0e\x32\x19.oncopinion.v1.Laterality\x12\x30\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x13\n\x0b\x66rames_read\x18\x03 \x01(\r\"6\n\x10\x43lassProbability\x12\r\n\x05label\x18\x01 \x01(\t\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\"\xb6\x01\n\x05\x42\x61sis\x12\x1e\n\x16reported_findings_only\x18\x01 \x01(\x08\x12\x13\n\x0bmodel_genes\x18\x02 \x01(\r\x12\x1b\n\x13small_variant_genes\x18\x03 \x01(\r\x12\x19\n\x11\x63opy_number_genes\x18\x04 \x01(\r\x12\x14\n\x0c\x66usion_genes\x18\x05 \x01(\r\x12\x19\n\x11\x63\x61libration_group\x18\x06 \x01(\t\x12\x0f\n\x07summary\x18\x07 \x01(\t\"S\n\x13\x44iagnosisComparison\x12+\n\tagreement\x18\x01 \x01(\x0e\x32\x18.oncopinion.v1.Agreement\x12\x0f\n\x07summary\x18\x02 \x01(\t\")\n\x08\x43ontrast\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0e\n\x06versus\x18\x02 \x01(\t\"\x91\x03\n\x0b\x45xplanation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12)\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x14\n\x0cscore_change\x18\x03 \x01(\x01\x12\x10\n\x08residual\x18\x04 \x01(\x01\x12\x34\n\x08pathways\x18\x05 \x03(\x0b\x32\".oncopinion.v1.PathwayContribution\x12.\n\x05genes\x18\x06 \x03(\x0b\x32\x1f.oncopinion.v1.GeneContribution\x12\x38\n\rother_factors\x18\x07 \x03(\x0b\x32!.oncopinion.v1.FactorContribution\x12\x30\n\x06levels\x18\x08 \x03(\x0b\x32 .oncopinion.v1.LevelContribution\x12\x14\n\x0c\x62ypass_share\x18\t \x01(\x01\x12\x0f\n\x07summary\x18\n \x01(\t\x12&\n\x07regions\x18\x0b \x03(\x0b\x32\x15.oncopinion.v1.Region\"\x8b\x01\n\x13PathwayContribution\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x03 \x01(\x01\x12\x11\n\tagreement\x18\x04 \x01(\x01\x12\x13\n\x0b\x61lterations\x18\x05 \x03(\t\x12\r\n\x05level\x18\x06 \x01(\r\x12\r\n\x05genes\x18\x07 \x03(\t\"f\n\x10GeneContribution\x12\x0c\n\x04gene\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\x12\x13\n\x0b\x61lterations\x18\x03 \x03(\t\x12\x19\n\x11\x62ypasses_pathways\x18\x04 \x01(\x08\"8\n\x12\x46\x61\x63torContribution\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\"D\n\x11LevelContribution\x12\r\n\x05level\x18\x01 \x01(\r\x12\x10\n\x08pathways\x18\x02 \x01(\x01\x12\x0e\n\x06\x62ypass\x18\x03 \x01(\x01*`\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_AGREE\x10\x01\x12\x14\n\x10VERDICT_DISAGREE\x10\x02\x12\x13\n\x0fVERDICT_DISMISS\x10\x03*\xf2\x03\n\x10\x41\x62stentionReason\x12!\n\x1d\x41\x42STENTION_REASON_UNSPECIFIED\x10\x00\x12*\n&ABSTENTION_REASON_UNSUPPORTED_SPECIMEN\x10\x01\x12\"\n\x1e\x41\x42STENTION_REASON_BLOOD_CANCER\x10\x02\x12(\n$ABSTENTION_REASON_NO_SOMATIC_FINDING\x10\x03\x12+\n\'ABSTENTION_REASON_INSUFFICIENT_COVERAGE\x10\x04\x12&\n\"ABSTENTION_REASON_UNFAMILIAR_TUMOR\x10\x05\x12\"\n\x1e\x41\x42STENTION_REASON_SEX_CONFLICT\x10\x06\x12\x1e\n\x1a\x41\x42STENTION_REASON_NO_IMAGE\x10\x07\x12*\n&ABSTENTION_REASON_UNSUPPORTED_MODALITY\x10\x08\x12+\n\'ABSTENTION_REASON_UNSUPPORTED_BODY_PART\x10\t\x12\'\n#ABSTENTION_REASON_UNSUPPORTED_IMAGE\x10\n\x12&\n\"ABSTENTION_REASON_UNFAMILIAR_IMAGE\x10\x0b*\xad\x01\n\tAgreement\x12\x19\n\x15\x41GREEMENT_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41GREEMENT_AGREES\x10\x01\x12\x17\n\x13\x41GREEMENT_PLAUSIBLE\x10\x02\x12\x17\n\x13\x41GREEMENT_DISAGREES\x10\x03\x12 \n\x1c\x41GREEMENT_NOTHING_TO_COMPARE\x10\x04\x12\x1b\n\x17\x41GREEMENT_OUTSIDE_MODEL\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.opinion_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ABSTENTIONREASON']._serialized_start=2986
-  _globals['_ABSTENTIONREASON']._serialized_end=3484
-  _globals['_AGREEMENT']._serialized_start=3487
-  _globals['_AGREEMENT']._serialized_end=3660
-  _globals['_OPINION']._serialized_start=161
-  _globals['_OPINION']._serialized_end=420
-  _globals['_APPROVAL']._serialized_start=422
-  _globals['_APPROVAL']._serialized_end=516
-  _globals['_RECALL']._serialized_start=518
-  _globals['_RECALL']._serialized_end=599
-  _globals['_AUDITRECEIPT']._serialized_start=601
-  _globals['_AUDITRECEIPT']._serialized_end=647
-  _globals['_MODELVERSION']._serialized_start=649
-  _globals['_MODELVERSION']._serialized_end=710
-  _globals['_ASSESSMENT']._serialized_start=713
-  _globals['_ASSESSMENT']._serialized_end=1151
-  _globals['_UNUSEDIMAGE']._serialized_start=1153
-  _globals['_UNUSEDIMAGE']._serialized_end=1203
-  _globals['_UNUSEDFINDING']._serialized_start=1205
-  _globals['_UNUSEDFINDING']._serialized_end=1259
-  _globals['_ABSTENTION']._serialized_start=1261
-  _globals['_ABSTENTION']._serialized_end=1339
-  _globals['_PREDICTION']._serialized_start=1342
-  _globals['_PREDICTION']._serialized_end=1715
-  _globals['_SIDEPREDICTION']._serialized_start=1718
-  _globals['_SIDEPREDICTION']._serialized_end=1852
-  _globals['_CLASSPROBABILITY']._serialized_start=1854
-  _globals['_CLASSPROBABILITY']._serialized_end=1908
-  _globals['_BASIS']._serialized_start=1911
-  _globals['_BASIS']._serialized_end=2093
-  _globals['_DIAGNOSISCOMPARISON']._serialized_start=2095
-  _globals['_DIAGNOSISCOMPARISON']._serialized_end=2178
-  _globals['_CONTRAST']._serialized_start=2180
-  _globals['_CONTRAST']._serialized_end=2221
-  _globals['_EXPLANATION']._serialized_start=2224
-  _globals['_EXPLANATION']._serialized_end=2625
-  _globals['_PATHWAYCONTRIBUTION']._serialized_start=2627
-  _globals['_PATHWAYCONTRIBUTION']._serialized_end=2751
-  _globals['_GENECONTRIBUTION']._serialized_start=2753
-  _globals['_GENECONTRIBUTION']._serialized_end=2855
-  _globals['_FACTORCONTRIBUTION']._serialized_start=2857
-  _globals['_FACTORCONTRIBUTION']._serialized_end=2913
-  _globals['_LEVELCONTRIBUTION']._serialized_start=2915
-  _globals['_LEVELCONTRIBUTION']._serialized_end=2983
+  _globals['_VERDICT']._serialized_start=3351
+  _globals['_VERDICT']._serialized_end=3447
+  _globals['_ABSTENTIONREASON']._serialized_start=3450
+  _globals['_ABSTENTIONREASON']._serialized_end=3948
+  _globals['_AGREEMENT']._serialized_start=3951
+  _globals['_AGREEMENT']._serialized_end=4124
+  _globals['_OPINION']._serialized_start=191
+  _globals['_OPINION']._serialized_end=579
+  _globals['_FEEDBACK']._serialized_start=582
+  _globals['_FEEDBACK']._serialized_end=770
+  _globals['_APPROVAL']._serialized_start=772
+  _globals['_APPROVAL']._serialized_end=866
+  _globals['_RECALL']._serialized_start=868
+  _globals['_RECALL']._serialized_end=949
+  _globals['_AUDITRECEIPT']._serialized_start=951
+  _globals['_AUDITRECEIPT']._serialized_end=997
+  _globals['_MODELVERSION']._serialized_start=999
+  _globals['_MODELVERSION']._serialized_end=1060
+  _globals['_ASSESSMENT']._serialized_start=1063
+  _globals['_ASSESSMENT']._serialized_end=1501
+  _globals['_UNUSEDIMAGE']._serialized_start=1503
+  _globals['_UNUSEDIMAGE']._serialized_end=1553
+  _globals['_UNUSEDFINDING']._serialized_start=1555
+  _globals['_UNUSEDFINDING']._serialized_end=1609
+  _globals['_ABSTENTION']._serialized_start=1611
+  _globals['_ABSTENTION']._serialized_end=1689
+  _globals['_PREDICTION']._serialized_start=1692
+  _globals['_PREDICTION']._serialized_end=2065
+  _globals['_SIDEPREDICTION']._serialized_start=2068
+  _globals['_SIDEPREDICTION']._serialized_end=2202
+  _globals['_CLASSPROBABILITY']._serialized_start=2204
+  _globals['_CLASSPROBABILITY']._serialized_end=2258
+  _globals['_BASIS']._serialized_start=2261
+  _globals['_BASIS']._serialized_end=2443
+  _globals['_DIAGNOSISCOMPARISON']._serialized_start=2445
+  _globals['_DIAGNOSISCOMPARISON']._serialized_end=2528
+  _globals['_CONTRAST']._serialized_start=2530
+  _globals['_CONTRAST']._serialized_end=2571
+  _globals['_EXPLANATION']._serialized_start=2574
+  _globals['_EXPLANATION']._serialized_end=2975
+  _globals['_PATHWAYCONTRIBUTION']._serialized_start=2978
+  _globals['_PATHWAYCONTRIBUTION']._serialized_end=3117
+  _globals['_GENECONTRIBUTION']._serialized_start=3119
+  _globals['_GENECONTRIBUTION']._serialized_end=3221
+  _globals['_FACTORCONTRIBUTION']._serialized_start=3223
+  _globals['_FACTORCONTRIBUTION']._serialized_end=3279
+  _globals['_LEVELCONTRIBUTION']._serialized_start=3281
+  _globals['_LEVELCONTRIBUTION']._serialized_end=3349
 # @@protoc_insertion_point(module_scope)

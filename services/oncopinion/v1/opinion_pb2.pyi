@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from oncopinion.v1 import case_pb2 as _case_pb2
+from oncopinion.v1 import evidence_pb2 as _evidence_pb2
 from oncopinion.v1 import image_pb2 as _image_pb2
 from oncopinion.v1 import region_pb2 as _region_pb2
 import builtins as _builtins
@@ -22,6 +23,28 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Verdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERDICT_UNSPECIFIED: _Verdict.ValueType  # 0
+    VERDICT_AGREE: _Verdict.ValueType  # 1
+    VERDICT_DISAGREE: _Verdict.ValueType  # 2
+    VERDICT_DISMISS: _Verdict.ValueType  # 3
+    """A card was closed with no view given."""
+
+class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
+    """A person's view of an opinion."""
+
+VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
+VERDICT_AGREE: Verdict.ValueType  # 1
+VERDICT_DISAGREE: Verdict.ValueType  # 2
+VERDICT_DISMISS: Verdict.ValueType  # 3
+"""A card was closed with no view given."""
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 class _AbstentionReason:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -116,8 +139,14 @@ class Opinion(_message.Message):
     AUDIT_FIELD_NUMBER: _builtins.int
     APPROVALS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    SUPERSEDED_BY_FIELD_NUMBER: _builtins.int
+    SUPERSEDES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A random UUID."""
+    superseded_by: _builtins.str
+    """The id of the latest opinion on an amended issue of its laboratory report."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the gateway formed the opinion."""
@@ -140,7 +169,19 @@ class Opinion(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """To be shown with the opinion: findings or images that no model in service reads."""
+        """To be shown with the opinion: that it is superseded, or that no model read some documents."""
+
+    @_builtins.property
+    def evidence(self) -> _evidence_pb2.Evidence:
+        """Unset if no release is loaded, or the case has no genomic finding."""
+
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feedback]:
+        """What people have said of it since, oldest first."""
+
+    @_builtins.property
+    def supersedes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the opinions on earlier issues of its laboratory report."""
 
     def __init__(
         self,
@@ -152,14 +193,64 @@ class Opinion(_message.Message):
         audit: Global___AuditReceipt | None = ...,
         approvals: _abc.Iterable[Global___Approval] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        evidence: _evidence_pb2.Evidence | None = ...,
+        feedback: _abc.Iterable[Global___Feedback] | None = ...,
+        superseded_by: _builtins.str = ...,
+        supersedes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["audit", b"audit", "case", b"case", "create_time", b"create_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["audit", b"audit", "case", b"case", "create_time", b"create_time", "evidence", b"evidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "assessments", b"assessments", "audit", b"audit", "case", b"case", "create_time", b"create_time", "id", b"id", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "assessments", b"assessments", "audit", b"audit", "case", b"case", "create_time", b"create_time", "evidence", b"evidence", "feedback", b"feedback", "id", b"id", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Opinion: _TypeAlias = Opinion  # noqa: Y015
+
+@_typing.final
+class Feedback(_message.Message):
+    """What someone says of an opinion. No model learns from it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    CONFIRMED_DIAGNOSIS_FIELD_NUMBER: _builtins.int
+    MEETING_FIELD_NUMBER: _builtins.int
+    author: _builtins.str
+    """Who said it."""
+    verdict: Global___Verdict.ValueType
+    """On the models' answers."""
+    reason: _builtins.str
+    """Up to 2,000 characters. To disagree needs one."""
+    confirmed_diagnosis: _builtins.str
+    """The diagnosis as later established, in up to 200 characters."""
+    meeting: _builtins.str
+    """Puts the case on this meeting's list in place of any other. Empty takes it off."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    def __init__(
+        self,
+        *,
+        author: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        reason: _builtins.str = ...,
+        confirmed_diagnosis: _builtins.str = ...,
+        meeting: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_meeting", b"_meeting", "meeting", b"meeting", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_meeting", b"_meeting", "author", b"author", "confirmed_diagnosis", b"confirmed_diagnosis", "meeting", b"meeting", "reason", b"reason", "time", b"time", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__meeting: _TypeAlias = _typing.Literal["meeting"]  # noqa: Y015
+    _WhichOneofArgType__meeting: _TypeAlias = _typing.Literal["_meeting", b"_meeting"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__meeting) -> _WhichOneofReturnType__meeting | None: ...
+
+Global___Feedback: _TypeAlias = Feedback  # noqa: Y015
 
 @_typing.final
 class Approval(_message.Message):
@@ -753,6 +844,7 @@ class PathwayContribution(_message.Message):
     AGREEMENT_FIELD_NUMBER: _builtins.int
     ALTERATIONS_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
+    GENES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as `R-HSA-195721`."""
     name: _builtins.str
@@ -767,6 +859,10 @@ class PathwayContribution(_message.Message):
     def alterations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The patient's alterations under this pathway, the largest contributor first."""
 
+    @_builtins.property
+    def genes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The altered genes under it, in the same order."""
+
     def __init__(
         self,
         *,
@@ -776,10 +872,11 @@ class PathwayContribution(_message.Message):
         agreement: _builtins.float = ...,
         alterations: _abc.Iterable[_builtins.str] | None = ...,
         level: _builtins.int = ...,
+        genes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreement", b"agreement", "alterations", b"alterations", "contribution", b"contribution", "id", b"id", "level", b"level", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreement", b"agreement", "alterations", b"alterations", "contribution", b"contribution", "genes", b"genes", "id", b"id", "level", b"level", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,13 +26,15 @@ from oncopinion.v1 import failure_pb2 as oncopinion_dot_v1_dot_failure__pb2
 from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1concopinion/v1/registry.proto\x12\roncopinion.v1\x1a\x1boncopinion/v1/failure.proto\x1a\x1boncopinion/v1/opinion.proto\"<\n\x06\x43\x61ller\x12\r\n\x05\x61\x63tor\x18\x01 \x01(\t\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\"\x18\n\x16ListDeploymentsRequest\"\x8a\x01\n\x17ListDeploymentsResponse\x12.\n\tchampions\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12,\n\x07shadows\x18\x02 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x11\n\twithdrawn\x18\x03 \x03(\t\"D\n\x15RecordOpinionsRequest\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.OpinionRecord\"\x8b\x01\n\rOpinionRecord\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12*\n\x07request\x18\x03 \x01(\x0b\x32\x19.oncopinion.v1.RequestKey\"-\n\nRequestKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\x0c\"F\n\x16RecordOpinionsResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.RecordResult\"\xa9\x01\n\x0cRecordResult\x12\'\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12)\n\x07\x65\x61rlier\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12\x0f\n\x05stale\x18\x03 \x01(\x08H\x00\x12)\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x16.oncopinion.v1.FailureH\x00\x42\t\n\x07outcome\":\n\x13RecordEventsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.oncopinion.v1.Event\"\x90\x01\n\x05\x45vent\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08patients\x18\x05 \x03(\t\x12\x0f\n\x07opinion\x18\x06 \x01(\t\x12\r\n\x05\x63ount\x18\x07 \x01(\x04\"\x16\n\x14RecordEventsResponse\"B\n\x14RecordShadowsRequest\x12*\n\x05items\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ShadowRecord\"\xc3\x01\n\x0cShadowRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x31\n\x08\x63hampion\x18\x04 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12/\n\x06shadow\x18\x05 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x17\n\x0f\x63hampion_digest\x18\x06 \x01(\t\"\x17\n\x15RecordShadowsResponse\"l\n\x12ReadOpinionRequest\x12\x0c\n\x02id\x18\x01 \x01(\tH\x00\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x19.oncopinion.v1.RequestKeyH\x00\x12\x12\n\nfor_replay\x18\x03 \x01(\x08\x42\x06\n\x04name\">\n\x13ReadOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion2\xdd\x03\n\x0fRegistryService\x12`\n\x0fListDeployments\x12%.oncopinion.v1.ListDeploymentsRequest\x1a&.oncopinion.v1.ListDeploymentsResponse\x12]\n\x0eRecordOpinions\x12$.oncopinion.v1.RecordOpinionsRequest\x1a%.oncopinion.v1.RecordOpinionsResponse\x12W\n\x0cRecordEvents\x12\".oncopinion.v1.RecordEventsRequest\x1a#.oncopinion.v1.RecordEventsResponse\x12Z\n\rRecordShadows\x12#.oncopinion.v1.RecordShadowsRequest\x1a$.oncopinion.v1.RecordShadowsResponse\x12T\n\x0bReadOpinion\x12!.oncopinion.v1.ReadOpinionRequest\x1a\".oncopinion.v1.ReadOpinionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1concopinion/v1/registry.proto\x12\roncopinion.v1\x1a\x1boncopinion/v1/failure.proto\x1a\x1boncopinion/v1/opinion.proto\"<\n\x06\x43\x61ller\x12\r\n\x05\x61\x63tor\x18\x01 \x01(\t\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\"\x18\n\x16ListDeploymentsRequest\"\x8a\x01\n\x17ListDeploymentsResponse\x12.\n\tchampions\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12,\n\x07shadows\x18\x02 \x03(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x11\n\twithdrawn\x18\x03 \x03(\t\"D\n\x15RecordOpinionsRequest\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.OpinionRecord\"\x80\x02\n\rOpinionRecord\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12*\n\x07request\x18\x03 \x01(\x0b\x32\x19.oncopinion.v1.RequestKey\x12@\n\nembeddings\x18\x04 \x03(\x0b\x32,.oncopinion.v1.OpinionRecord.EmbeddingsEntry\x1a\x31\n\x0f\x45mbeddingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"B\n\nRequestKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\x0c\x12\x13\n\x0bof_the_case\x18\x03 \x01(\x08\"F\n\x16RecordOpinionsResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.RecordResult\"\xa9\x01\n\x0cRecordResult\x12\'\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12)\n\x07\x65\x61rlier\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.OpinionH\x00\x12\x0f\n\x05stale\x18\x03 \x01(\x08H\x00\x12)\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x16.oncopinion.v1.FailureH\x00\x42\t\n\x07outcome\":\n\x13RecordEventsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.oncopinion.v1.Event\"\x90\x01\n\x05\x45vent\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12%\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32\x15.oncopinion.v1.Caller\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08patients\x18\x05 \x03(\t\x12\x0f\n\x07opinion\x18\x06 \x01(\t\x12\r\n\x05\x63ount\x18\x07 \x01(\x04\"\x16\n\x14RecordEventsResponse\"B\n\x14RecordShadowsRequest\x12*\n\x05items\x18\x01 \x03(\x0b\x32\x1b.oncopinion.v1.ShadowRecord\"\xc3\x01\n\x0cShadowRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x31\n\x08\x63hampion\x18\x04 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12/\n\x06shadow\x18\x05 \x01(\x0b\x32\x1f.oncopinion.v1.ClassProbability\x12\x17\n\x0f\x63hampion_digest\x18\x06 \x01(\t\"\x17\n\x15RecordShadowsResponse\"h\n\x12ReadOpinionRequest\x12\x0c\n\x02id\x18\x01 \x01(\tH\x00\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x19.oncopinion.v1.RequestKeyH\x00\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\tB\x06\n\x04name\">\n\x13ReadOpinionResponse\x12\'\n\x07opinion\x18\x01 \x01(\x0b\x32\x16.oncopinion.v1.Opinion2\xdd\x03\n\x0fRegistryService\x12`\n\x0fListDeployments\x12%.oncopinion.v1.ListDeploymentsRequest\x1a&.oncopinion.v1.ListDeploymentsResponse\x12]\n\x0eRecordOpinions\x12$.oncopinion.v1.RecordOpinionsRequest\x1a%.oncopinion.v1.RecordOpinionsResponse\x12W\n\x0cRecordEvents\x12\".oncopinion.v1.RecordEventsRequest\x1a#.oncopinion.v1.RecordEventsResponse\x12Z\n\rRecordShadows\x12#.oncopinion.v1.RecordShadowsRequest\x1a$.oncopinion.v1.RecordShadowsResponse\x12T\n\x0bReadOpinion\x12!.oncopinion.v1.ReadOpinionRequest\x1a\".oncopinion.v1.ReadOpinionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'oncopinion.v1.registry_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_OPINIONRECORD_EMBEDDINGSENTRY']._loaded_options = None
+  _globals['_OPINIONRECORD_EMBEDDINGSENTRY']._serialized_options = b'8\001'
   _globals['_CALLER']._serialized_start=105
   _globals['_CALLER']._serialized_end=165
   _globals['_LISTDEPLOYMENTSREQUEST']._serialized_start=167
@@ -42,29 +44,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORDOPINIONSREQUEST']._serialized_start=334
   _globals['_RECORDOPINIONSREQUEST']._serialized_end=402
   _globals['_OPINIONRECORD']._serialized_start=405
-  _globals['_OPINIONRECORD']._serialized_end=544
-  _globals['_REQUESTKEY']._serialized_start=546
-  _globals['_REQUESTKEY']._serialized_end=591
-  _globals['_RECORDOPINIONSRESPONSE']._serialized_start=593
-  _globals['_RECORDOPINIONSRESPONSE']._serialized_end=663
-  _globals['_RECORDRESULT']._serialized_start=666
-  _globals['_RECORDRESULT']._serialized_end=835
-  _globals['_RECORDEVENTSREQUEST']._serialized_start=837
-  _globals['_RECORDEVENTSREQUEST']._serialized_end=895
-  _globals['_EVENT']._serialized_start=898
-  _globals['_EVENT']._serialized_end=1042
-  _globals['_RECORDEVENTSRESPONSE']._serialized_start=1044
-  _globals['_RECORDEVENTSRESPONSE']._serialized_end=1066
-  _globals['_RECORDSHADOWSREQUEST']._serialized_start=1068
-  _globals['_RECORDSHADOWSREQUEST']._serialized_end=1134
-  _globals['_SHADOWRECORD']._serialized_start=1137
-  _globals['_SHADOWRECORD']._serialized_end=1332
-  _globals['_RECORDSHADOWSRESPONSE']._serialized_start=1334
-  _globals['_RECORDSHADOWSRESPONSE']._serialized_end=1357
-  _globals['_READOPINIONREQUEST']._serialized_start=1359
-  _globals['_READOPINIONREQUEST']._serialized_end=1467
-  _globals['_READOPINIONRESPONSE']._serialized_start=1469
-  _globals['_READOPINIONRESPONSE']._serialized_end=1531
-  _globals['_REGISTRYSERVICE']._serialized_start=1534
-  _globals['_REGISTRYSERVICE']._serialized_end=2011
+  _globals['_OPINIONRECORD']._serialized_end=661
+  _globals['_OPINIONRECORD_EMBEDDINGSENTRY']._serialized_start=612
+  _globals['_OPINIONRECORD_EMBEDDINGSENTRY']._serialized_end=661
+  _globals['_REQUESTKEY']._serialized_start=663
+  _globals['_REQUESTKEY']._serialized_end=729
+  _globals['_RECORDOPINIONSRESPONSE']._serialized_start=731
+  _globals['_RECORDOPINIONSRESPONSE']._serialized_end=801
+  _globals['_RECORDRESULT']._serialized_start=804
+  _globals['_RECORDRESULT']._serialized_end=973
+  _globals['_RECORDEVENTSREQUEST']._serialized_start=975
+  _globals['_RECORDEVENTSREQUEST']._serialized_end=1033
+  _globals['_EVENT']._serialized_start=1036
+  _globals['_EVENT']._serialized_end=1180
+  _globals['_RECORDEVENTSRESPONSE']._serialized_start=1182
+  _globals['_RECORDEVENTSRESPONSE']._serialized_end=1204
+  _globals['_RECORDSHADOWSREQUEST']._serialized_start=1206
+  _globals['_RECORDSHADOWSREQUEST']._serialized_end=1272
+  _globals['_SHADOWRECORD']._serialized_start=1275
+  _globals['_SHADOWRECORD']._serialized_end=1470
+  _globals['_RECORDSHADOWSRESPONSE']._serialized_start=1472
+  _globals['_RECORDSHADOWSRESPONSE']._serialized_end=1495
+  _globals['_READOPINIONREQUEST']._serialized_start=1497
+  _globals['_READOPINIONREQUEST']._serialized_end=1601
+  _globals['_READOPINIONRESPONSE']._serialized_start=1603
+  _globals['_READOPINIONRESPONSE']._serialized_end=1665
+  _globals['_REGISTRYSERVICE']._serialized_start=1668
+  _globals['_REGISTRYSERVICE']._serialized_end=2145
 # @@protoc_insertion_point(module_scope)

@@ -135,9 +135,30 @@ class OpinionRecord(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EmbeddingsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     OPINION_FIELD_NUMBER: _builtins.int
     CALLER_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
+    EMBEDDINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def opinion(self) -> _opinion_pb2.Opinion:
         """Without `audit` and `approvals`."""
@@ -150,16 +171,21 @@ class OpinionRecord(_message.Message):
     def request(self) -> Global___RequestKey:
         """Unset if the request had no id."""
 
+    @_builtins.property
+    def embeddings(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """`ModelOutput.embedding`, by the model's digest."""
+
     def __init__(
         self,
         *,
         opinion: _opinion_pb2.Opinion | None = ...,
         caller: Global___Caller | None = ...,
         request: Global___RequestKey | None = ...,
+        embeddings: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "opinion", b"opinion", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "opinion", b"opinion", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "embeddings", b"embeddings", "opinion", b"opinion", "request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -173,19 +199,23 @@ class RequestKey(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    OF_THE_CASE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """`AskRequest.request_id`."""
     fingerprint: _builtins.bytes
     """The SHA-256 of its documents and its question."""
+    of_the_case: _builtins.bool
+    """It stands for the case, by `AskRequest.reuse`, and is free again once its opinion is erased."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         fingerprint: _builtins.bytes = ...,
+        of_the_case: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id", "of_the_case", b"of_the_case"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -443,11 +473,11 @@ class ReadOpinionRequest(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
-    FOR_REPLAY_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """`Opinion.id`."""
-    for_replay: _builtins.bool
-    """Audit the read as a replay."""
+    action: _builtins.str
+    """The audit log's action, if not `opinion.read`."""
     @_builtins.property
     def request(self) -> Global___RequestKey:
         """The request that it answered."""
@@ -457,11 +487,11 @@ class ReadOpinionRequest(_message.Message):
         *,
         id: _builtins.str = ...,
         request: Global___RequestKey | None = ...,
-        for_replay: _builtins.bool = ...,
+        action: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_replay", b"for_replay", "id", b"id", "name", b"name", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "id", b"id", "name", b"name", "request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_name: _TypeAlias = _typing.Literal["id", "request"]  # noqa: Y015
     _WhichOneofArgType_name: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015

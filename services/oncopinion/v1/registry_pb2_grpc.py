@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class RegistryServiceStub:
-    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
-    gateway calls for its users.
+    """Holds all mutable state. Its server also has `CaseService`, `ModelService` and `AuditService`,
+    which the gateway calls for its users.
     """
 
     def __init__(self, channel):
@@ -64,8 +64,8 @@ class RegistryServiceStub:
 
 
 class RegistryServiceServicer:
-    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
-    gateway calls for its users.
+    """Holds all mutable state. Its server also has `CaseService`, `ModelService` and `AuditService`,
+    which the gateway calls for its users.
     """
 
     def ListDeployments(self, request, context):
@@ -140,8 +140,8 @@ def add_RegistryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RegistryService:
-    """Holds all mutable state. Its server also has `ModelService` and `AuditService`, which the
-    gateway calls for its users.
+    """Holds all mutable state. Its server also has `CaseService`, `ModelService` and `AuditService`,
+    which the gateway calls for its users.
     """
 
     @staticmethod

@@ -3,46 +3,18 @@
 import io
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydicom import DataElement, Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from oncopinion.platform.dicom import silence_dicom_libraries
 from oncopinion.v1.explanation_pb2 import ResultFile
 from oncopinion.v1.opinion_pb2 import Assessment
-from oncopinion.v1.region_pb2 import Region, View
 
 silence_dicom_libraries()
 
 RESEARCH = "research use only"
-
-
-class Shown(NamedTuple):
-    """A lesion in one frame."""
-
-    region: Region
-    view: View
-
-    @property
-    def decides(self) -> bool:
-        return self.view == self.region.view
-
-    @property
-    def outline(self) -> NDArray[np.int32]:
-        return np.array([(pixel.x, pixel.y) for pixel in self.view.outline], np.int32)
-
-
-def key_frames(assessment: Assessment) -> dict[tuple[int, int], list[Shown]]:
-    """By image and frame number. Each lesion has one frame in each image that shows it."""
-    frames: dict[tuple[int, int], list[Shown]] = {}
-    for region in assessment.explanation.regions:
-        views = reversed([region.view, *region.other_views])
-        for position, view in {view.image_index: view for view in views}.items():
-            frames.setdefault((position, view.frame.number), []).append(Shown(region, view))
-    return dict(sorted(frames.items()))
 
 
 def stand_in(source: Dataset) -> Dataset:

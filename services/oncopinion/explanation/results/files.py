@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from pydicom import Dataset
 
-from oncopinion.explanation.results.common import as_file, key_frames
+from oncopinion.explanation.frames import key_frames
+from oncopinion.explanation.results.common import as_file
 from oncopinion.explanation.results.overlay import overlay
 from oncopinion.explanation.results.report import report
 from oncopinion.explanation.results.segmentation import segmentation

@@ -10,13 +10,8 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from oncopinion.explanation.results.common import (
-    RESEARCH,
-    Shown,
-    equipment,
-    name_true_classes,
-    stand_in,
-)
+from oncopinion.explanation.frames import Shown
+from oncopinion.explanation.results.common import RESEARCH, equipment, name_true_classes, stand_in
 from oncopinion.explanation.results.segmentation import derived_uid
 from oncopinion.v1 import image_pb2
 from oncopinion.v1.opinion_pb2 import Assessment, Opinion

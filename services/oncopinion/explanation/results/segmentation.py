@@ -8,13 +8,8 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 
 from oncopinion.bundle.steps.outlines import filled
-from oncopinion.explanation.results.common import (
-    RESEARCH,
-    Shown,
-    equipment,
-    name_true_classes,
-    stand_in,
-)
+from oncopinion.explanation.frames import Shown
+from oncopinion.explanation.results.common import RESEARCH, equipment, name_true_classes, stand_in
 from oncopinion.v1.opinion_pb2 import Assessment, Opinion
 
 _SERIES_NUMBER = 9001

@@ -5,7 +5,7 @@ import numpy as np
 from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.bundle.steps.coverage import SMALL_VARIANTS
 from oncopinion.bundle.steps.encode import Encoded
-from oncopinion.inference.genomic.comparison import diagnoses_of_the_test
+from oncopinion.knowledge.cancer_types import diagnoses_of_the_test
 from oncopinion.knowledge.regions import covers_small_variants
 from oncopinion.v1 import case_pb2
 from oncopinion.v1 import opinion_pb2 as pb

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from oncopinion.knowledge.cancer_types import diagnoses_of_the_test
 from oncopinion.v1 import case_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
@@ -14,14 +15,6 @@ _WORDS = {
     pb.AGREEMENT_NOTHING_TO_COMPARE: "It names no known primary site to compare with.",
 }
 _BEST_FIRST = list(_WORDS)
-
-
-def diagnoses_of_the_test(case: case_pb2.Case) -> Sequence[case_pb2.Diagnosis]:
-    """Those given with the test, if they name a primary; otherwise all that are not past."""
-    direct = [d for d in case.diagnoses if d.source != case_pb2.DIAGNOSIS_SOURCE_CONDITION]
-    if any(diagnosis.cancer_types for diagnosis in direct):
-        return direct
-    return [d for d in case.diagnoses if d in direct or not d.past]
 
 
 def compare_with_record(

@@ -84,6 +84,9 @@ class GenomicModel(ServedModel):
         )
         ranks = np.argsort(-outputs.logits[:, :-1], axis=1, kind="stable").tolist()
         input_totals = outputs.input_contributions.sum(axis=1).tolist()
+        # The scores' pattern, whatever its strength.
+        centered = outputs.logits - outputs.logits.mean(axis=1, keepdims=True)
+        embeddings = centered / np.maximum(np.linalg.norm(centered, axis=1, keepdims=True), 1e-9)
         probabilities, plausible, unsupported = (array.tolist() for array in calibrated)
         for row, job in enumerate(jobs):
             assessment = job.output.assessment
@@ -94,6 +97,7 @@ class GenomicModel(ServedModel):
                 assessment.abstention.CopyFrom(refusal)
                 continue
             self._predict(job, ranks[row], probabilities[row], plausible[row], unsupported[row])
+            job.output.embedding = embeddings[row].astype("<f4").tobytes()
             attribution = job.output.attribution
             attribution.digest = self.version.digest
             attribution.contrast.label = (

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.lesions.card import BENIGN, LABELS, MALIGNANT, LesionCard
 from oncopinion.bundle.lesions.loading import load_networks
@@ -126,9 +128,12 @@ class LesionModel(ServedModel):
         label, versus = (BENIGN, MALIGNANT) if benign else (MALIGNANT, BENIGN)
         attribution.contrast.label, attribution.contrast.versus = label, versus
         outlined = [one for one in found if one.view.judged.is_outlined(self._card.abstention)]
-        attribution.regions.extend(
-            region_attribution(lesion, -1 if benign else 1) for lesion in across_images(outlined)
-        )
+        lesions = across_images(outlined)
+        attribution.regions.extend(region_attribution(one, -1 if benign else 1) for one in lesions)
+        if lesions:
+            first = lesions[0].view.judged.decision
+            parts = first.zone_contributions, first.feature_contributions, first.descriptors
+            output.embedding = np.concatenate(parts).astype("<f4").tobytes()
 
 
 def _ranked(probabilities: Iterable[tuple[str, float]]) -> list[pb.ClassProbability]:

@@ -15,7 +15,7 @@ from oncopinion.intake.fhir.clinical import (
 from oncopinion.intake.fhir.diagnoses import read_diagnoses
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS, codes, codings
 from oncopinion.intake.fhir.expression import EXPRESSION, read_expression
-from oncopinion.intake.fhir.history import supersede
+from oncopinion.intake.fhir.history import issues_of, supersede
 from oncopinion.intake.fhir.narrowing import narrow
 from oncopinion.intake.fhir.parsing import is_ndjson
 from oncopinion.intake.fhir.patient import read_patient
@@ -64,6 +64,7 @@ def read_fhir(sources: Sequence[Source], named: str) -> Reading:
         diagnoses=read_diagnoses(record, requests, material.resource),
         characteristics=settle(observed, record.notes),
         expression=read_expression(record, [r.resource for r in kept if r.is_expression]),
+        reports=issues_of(record, [r for r in requests if r.type == "DiagnosticReport"]),
     )
     order_codes = []
     for request in requests:

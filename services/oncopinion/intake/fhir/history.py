@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -15,7 +15,8 @@ from oncopinion.intake.fhir.elements import (
     value_terms,
 )
 from oncopinion.intake.fhir.genes import read_genes
-from oncopinion.intake.fhir.record import Record, Resource, server_of
+from oncopinion.intake.fhir.record import Record, Resource, relative_url, server_of
+from oncopinion.v1 import case_pb2 as pb
 
 _UNFINISHED, _RETRACTING = ("partial", "preliminary"), ("corrected", "entered-in-error")
 # `amended` and `appended` may only add to a report, so they replace none but an unfinished one.
@@ -43,6 +44,30 @@ def supersede(record: Record) -> None:
     for resource in superseded:
         resource.superseded = True
     record.forget({r for r in superseded if r.type not in ("DiagnosticReport", "Observation")})
+
+
+def issues_of(record: Record, reports: Iterable[Resource]) -> Iterator[pb.LabReport]:
+    """What tells a later opinion on an amended issue that it is on the same report."""
+    for report in reports:
+        with record.reading(report, genomic=False):
+            body, replaced = report.body, list(extensions(report.body, "replaces"))
+            stated = [one for one in as_list(body.get("identifier")) if one.get("value")]
+            names = [report.name] * bool(body.get("id")) + [*map(identifier_key, stated)]
+            names += [
+                relative_url(link.get("valueReference", {}).get("reference", ""))
+                for link in replaced
+            ]
+            issued = _instant(body.get("issued")) or _instant(
+                body.get("meta", {}).get("lastUpdated")
+            )
+            if any(names):
+                yield pb.LabReport(
+                    names=filter(None, names),
+                    status="corrected" if replaced and report.status == "final" else report.status,
+                    issued=f"{issued.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+                    if issued and 1 < issued.year < 9999
+                    else "",
+                )
 
 
 def _instant(text: object) -> datetime | None:

@@ -11,12 +11,12 @@ import requests
 from oncopinion.intake.fhir.elements import SHAPE_ERRORS, Json, as_list, identifier_key
 from oncopinion.intake.remote.http import Server
 from oncopinion.platform.errors import InputError, NotFoundError, RemoteError
+from oncopinion.platform.fhir import is_incomplete
 from oncopinion.platform.sections import FhirSettings
 
 _HEADERS = {"Accept": "application/fhir+json", "Prefer": "handling=strict"}
 # FHIR allows 64 characters, and some servers use more.
 _ID = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,256}")
-_WITHHELD = ("incomplete", "too-costly", "suppressed", "timeout", "forbidden", "transient")
 _PAGE_SIZE, _MAX_PAGES = "500", 5000
 
 
@@ -98,7 +98,7 @@ def _search(server: Server, kind: str, query: list[tuple[str, str]]) -> dict[tup
         page = server.json(server.send(url, _HEADERS))
         entries = page.get("entry", ())
         resources = [page, *(entry["resource"] for entry in entries)]
-        if page["resourceType"] != "Bundle" or any(map(_is_incomplete, resources)):
+        if page["resourceType"] != "Bundle" or any(map(is_incomplete, resources)):
             raise RemoteError(f"the FHIR server's search for {kind} failed or was cut in part")
         for entry in entries:
             if (resource := entry["resource"])["resourceType"] != "OperationOutcome":
@@ -109,12 +109,3 @@ def _search(server: Server, kind: str, query: list[tuple[str, str]]) -> dict[tup
     if sum(key[0] == kind for key in found) < max(totals):
         raise RemoteError(f"the FHIR server sent fewer of {kind} than it says that it has")
     return found
-
-
-def _is_incomplete(resource: Json) -> bool:
-    meta = resource.get("meta", {})
-    labels = {label.get("code") for label in (*meta.get("tag", ()), *meta.get("security", ()))}
-    return not labels.isdisjoint(("SUBSETTED", "REDACTED")) or any(
-        issue.get("severity") in ("error", "fatal") or issue.get("code") in _WITHHELD
-        for issue in resource.get("issue", ())
-    )

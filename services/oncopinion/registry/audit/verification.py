@@ -9,6 +9,7 @@ import sqlalchemy as sql
 from oncopinion.platform import actions
 from oncopinion.registry.audit.checkpoints import why_foreign
 from oncopinion.registry.audit.log import START, AuditLog, Entry, link, span
+from oncopinion.registry.cases.feedback import first_changed_feedback
 from oncopinion.registry.storage.tables import (
     STORED_CONTENT,
     audit_log,
@@ -80,6 +81,8 @@ class _Walk:
             beyond = sql.select(sql.func.min(position)).where(~position.between(1, self.sequence))
             if (orphan := connection.scalar(beyond)) is not None:
                 raise _Fault(f"record {orphan} is missing, but `{table.name}` has its row")
+        if changed := first_changed_feedback(connection, self._log):
+            raise _Fault(f"the feedback of record {changed} was changed or removed")
         if self._unanswered_erasures:
             erasing = audit_log.c.entry.contains(f'"action":"{actions.OPINION_ERASED}"')
             undone = (
@@ -126,7 +129,8 @@ class _Walk:
     ) -> bool:
         if entry["action"] != actions.OPINION_GIVEN:
             return name is None
-        if (name, request) != (entry["opinion"], entry.get("request")):
+        freed = erasure is not None and entry.get("reusable")
+        if (name, request) != (entry["opinion"], None if freed else entry.get("request")):
             return False
         if erasure is None:
             keys, images = self._log.keys, pixels.split(",") if pixels else ()

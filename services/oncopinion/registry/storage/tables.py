@@ -39,9 +39,11 @@ opinions = sql.Table(
     schema,
     sql.Column("sequence", sql.ForeignKey("audit_log.sequence"), primary_key=True),
     sql.Column("id", sql.Text, nullable=False, unique=True),
+    sql.Column("organization", sql.Text, nullable=False),
     sql.Column("request", sql.Text, unique=True),
     sql.Column("content", sql.LargeBinary),
     sql.Column("erasure", sql.ForeignKey("audit_log.sequence")),
+    sql.Index("ix_opinions_organization", "organization", "sequence"),
 )
 
 opinion_pixels = sql.Table(
@@ -62,6 +64,51 @@ shadow_answers = sql.Table(
     sql.Column("champion_probability", sql.Double, nullable=False),
     sql.Column("shadow", sql.Text, nullable=False),
     sql.Column("shadow_probability", sql.Double, nullable=False),
+)
+
+
+embeddings = sql.Table(
+    "embeddings",
+    schema,
+    sql.Column("opinion", sql.ForeignKey("opinions.sequence"), primary_key=True),
+    sql.Column("digest", sql.Text, primary_key=True),
+    sql.Column("vector", sql.LargeBinary, nullable=False),
+)
+
+# `name` and `findings` are keyed digests. `issue` sorts the issues of one report.
+lab_reports = sql.Table(
+    "lab_reports",
+    schema,
+    sql.Column("opinion", sql.ForeignKey("opinions.sequence"), primary_key=True),
+    sql.Column("name", sql.Text, primary_key=True),
+    sql.Column("issue", sql.Text, nullable=False),
+    sql.Column("findings", sql.Text, nullable=False),
+    sql.Index("ix_lab_reports_name", "name", "issue"),
+)
+
+feedback = sql.Table(
+    "feedback",
+    schema,
+    sql.Column("sequence", sql.ForeignKey("audit_log.sequence"), primary_key=True),
+    sql.Column("opinion", sql.ForeignKey("opinions.sequence"), nullable=False, index=True),
+    sql.Column("content", sql.LargeBinary, nullable=False),
+)
+
+# A keyed digest of the meeting that the latest feedback names.
+meetings = sql.Table(
+    "meetings",
+    schema,
+    sql.Column("opinion", sql.ForeignKey("opinions.sequence"), primary_key=True),
+    sql.Column("meeting", sql.Text, nullable=False, index=True),
+)
+
+cards = sql.Table(
+    "cards",
+    schema,
+    sql.Column("id", sql.Text, primary_key=True),
+    sql.Column("opinion", sql.ForeignKey("opinions.sequence"), nullable=False, index=True),
+    sql.Column("user", sql.Text, nullable=False),
+    sql.Column("answered", sql.Boolean, nullable=False),
 )
 
 # Erasure empties all of these, so a table added later cannot be forgotten.

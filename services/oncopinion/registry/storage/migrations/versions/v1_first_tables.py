@@ -30,10 +30,12 @@ def upgrade() -> None:
         "opinions",
         sql.Column("sequence", position, sql.ForeignKey("audit_log.sequence"), primary_key=True),
         sql.Column("id", sql.Text, nullable=False, unique=True),
+        sql.Column("organization", sql.Text, nullable=False),
         sql.Column("request", sql.Text, unique=True),
         sql.Column("content", sql.LargeBinary),
         sql.Column("erasure", position, sql.ForeignKey("audit_log.sequence")),
     )
+    op.create_index("ix_opinions_organization", "opinions", ["organization", "sequence"])
     op.create_table(
         "opinion_pixels",
         sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
@@ -50,3 +52,39 @@ def upgrade() -> None:
         sql.Column("shadow", sql.Text, nullable=False),
         sql.Column("shadow_probability", sql.Double, nullable=False),
     )
+    op.create_table(
+        "embeddings",
+        sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
+        sql.Column("digest", sql.Text, primary_key=True),
+        sql.Column("vector", sql.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "lab_reports",
+        sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
+        sql.Column("name", sql.Text, primary_key=True),
+        sql.Column("issue", sql.Text, nullable=False),
+        sql.Column("findings", sql.Text, nullable=False),
+    )
+    op.create_table(
+        "feedback",
+        sql.Column("sequence", position, sql.ForeignKey("audit_log.sequence"), primary_key=True),
+        sql.Column(
+            "opinion", position, sql.ForeignKey("opinions.sequence"), nullable=False, index=True
+        ),
+        sql.Column("content", sql.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "meetings",
+        sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
+        sql.Column("meeting", sql.Text, nullable=False, index=True),
+    )
+    op.create_table(
+        "cards",
+        sql.Column("id", sql.Text, primary_key=True),
+        sql.Column(
+            "opinion", position, sql.ForeignKey("opinions.sequence"), nullable=False, index=True
+        ),
+        sql.Column("user", sql.Text, nullable=False),
+        sql.Column("answered", sql.Boolean, nullable=False),
+    )
+    op.create_index("ix_lab_reports_name", "lab_reports", ["name", "issue"])

@@ -6,8 +6,9 @@ import uuid
 from contextlib import ExitStack
 
 import pytest
-from mlflow import MlflowClient
 
+from oncopinion.platform.settings import Settings
+from oncopinion.platform.tracking import mlflow_client
 from tests import servers
 from tests.governance.site import Site
 from tests.identities import Provider
@@ -15,7 +16,7 @@ from tests.identities import Provider
 STORAGE = ["sqlite", pytest.param("postgresql", marks=pytest.mark.external)]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def production_servers(tmp_path_factory):
     with ExitStack() as stack:
         postgres = stack.enter_context(servers.postgres())
@@ -46,7 +47,7 @@ def new_site(storage, request, tmp_path):
         if storage == "sqlite":
             return Site(home)
         postgres, mlflow = request.getfixturevalue("production_servers")
-        client = MlflowClient(mlflow, mlflow)
+        client = mlflow_client(Settings(mlflow_uri=mlflow))
         for model in client.search_registered_models():
             client.delete_registered_model(model.name)
         for experiment in client.search_experiments():
@@ -62,7 +63,7 @@ def new_site(storage, request, tmp_path):
     return make
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def started_home(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("started"))
     site.client().close()

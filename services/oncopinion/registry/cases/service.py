@@ -1,0 +1,215 @@
+"""The RPCs on stored cases: lists, feedback, similar cases and cards."""
+
+import asyncio
+import uuid
+from collections.abc import Callable
+from typing import TypeVar
+
+import orjson
+import sqlalchemy as sql
+
+from oncopinion.knowledge.naming import name_variant
+from oncopinion.platform import actions, calls
+from oncopinion.platform.errors import InputError, NotFoundError, OncopinionError
+from oncopinion.platform.subjects import answering, names_of
+from oncopinion.presentation import words
+from oncopinion.registry.audit.log import HEAD
+from oncopinion.registry.cases.feedback import checked, latest
+from oncopinion.registry.cases.neighbors import Neighbors
+from oncopinion.registry.cases.supersession import supersession
+from oncopinion.registry.opinions import OpinionStore
+from oncopinion.registry.storage.tables import STORED_CONTENT, cards, feedback, meetings, opinions
+from oncopinion.registry.store import Store
+from oncopinion.v1 import cases_pb2 as pb
+from oncopinion.v1.case_pb2 import VARIANT_STATUS_PRESENT, Case
+from oncopinion.v1.opinion_pb2 import Feedback, Opinion
+
+Result = TypeVar("Result")
+
+_PAGE, _SIMILAR, _MOST_SIMILAR, _LONGEST_USER = 50, 5, 50, 256
+
+
+class CaseService:
+    def __init__(self, store: Store) -> None:
+        self._store, self._opinions = store, OpinionStore(store)
+        self._neighbors = Neighbors(store.database)
+
+    async def ListCases(self, request: pb.ListCasesRequest) -> pb.ListCasesResponse:
+        return await self._writing(lambda connection: self._list(connection, request))
+
+    async def RecordFeedback(self, request: pb.RecordFeedbackRequest) -> pb.RecordFeedbackResponse:
+        given = checked(request.feedback)
+        given.author = calls.who().actor
+        await self._writing(lambda connection: self._add_feedback(connection, request.id, given))
+        return pb.RecordFeedbackResponse()
+
+    async def FindSimilar(self, request: pb.FindSimilarRequest) -> pb.FindSimilarResponse:
+        if request.count > _MOST_SIMILAR:
+            raise InputError(f"ask for {_MOST_SIMILAR} similar cases at most")
+        opinion = await self._writing(
+            lambda c: self._read(c, request.id, actions.OPINION_QUESTIONED)
+        )
+        found = await asyncio.to_thread(self._nearest, opinion, request)
+        return await self._writing(lambda connection: self._similar(connection, opinion, found))
+
+    async def OfferCard(self, request: pb.OfferCardRequest) -> pb.OfferCardResponse:
+        if not (request.user.isprintable() and 0 < len(request.user) <= _LONGEST_USER):
+            raise InputError(f"the user is one line of 1 to {_LONGEST_USER} characters")
+        return await self._writing(lambda connection: self._offer(connection, request))
+
+    async def AnswerCard(self, request: pb.AnswerCardRequest) -> pb.AnswerCardResponse:
+        given = checked(request.feedback)
+        await self._writing(lambda connection: self._answer(connection, request.card, given))
+        return pb.AnswerCardResponse()
+
+    async def _writing(self, work: Callable[[sql.Connection], Result]) -> Result:
+        def run() -> Result:
+            with self._store.database.writing() as connection:
+                try:
+                    return work(connection)
+                except NotFoundError as error:  # The record of a denial must be committed.
+                    missing = error
+            raise missing
+
+        return await asyncio.to_thread(run)
+
+    def _read(
+        self, connection: sql.Connection, name: str, action: str, **details: object
+    ) -> Opinion:
+        found = self._opinions.by_id(connection, name, calls.who(), action, **details)
+        if isinstance(found, OncopinionError):
+            raise found
+        return found
+
+    def _meeting_key(self, meeting: str) -> str:
+        return self._store.log.keys.digest(" ".join(meeting.split()).casefold().encode())[:32]
+
+    def _list(
+        self, connection: sql.Connection, request: pb.ListCasesRequest
+    ) -> pb.ListCasesResponse:
+        query = sql.select(opinions.c.id, opinions.c.sequence).where(
+            opinions.c.organization == calls.who().organization, opinions.c.erasure.is_(None)
+        )
+        if request.before:
+            query = query.where(opinions.c.sequence < min(request.before, 1 << 62))
+        if request.meeting.strip():
+            query = query.join(meetings).where(
+                meetings.c.meeting == self._meeting_key(request.meeting)
+            )
+        rows = connection.execute(query.order_by(opinions.c.sequence.desc()).limit(_PAGE + 1)).all()
+        response = pb.ListCasesResponse(next_before=rows[-2].sequence if len(rows) > _PAGE else 0)
+        for row in rows[:_PAGE]:
+            opinion = self._read(connection, row.id, actions.OPINION_LISTED)
+            response.cases.append(_summary(opinion))
+            response.cases[-1].patient = words.patient_name(opinion.case)
+        return response
+
+    def _add_feedback(self, connection: sql.Connection, name: str, given: Feedback) -> None:
+        content = given.SerializeToString()
+        digest = self._store.log.keys.digest(content)
+        position = self._read(
+            connection, name, actions.OPINION_JUDGED, feedback=digest
+        ).audit.sequence
+        record = connection.execute(HEAD).one().sequence
+        connection.execute(
+            feedback.insert().values(sequence=record, opinion=position, content=content)
+        )
+        if given.HasField("meeting"):
+            connection.execute(meetings.delete().where(meetings.c.opinion == position))
+        if given.meeting:
+            key = self._meeting_key(given.meeting)
+            connection.execute(meetings.insert().values(opinion=position, meeting=key))
+
+    def _nearest(self, opinion: Opinion, request: pb.FindSimilarRequest) -> dict[str, float]:
+        """By opinion id. A patient is never a neighbor twice, or their own."""
+        digest, found = answering(opinion, request.model).model.digest, {}
+        seen = _identities(opinion.case)
+        near = self._neighbors.nearest(calls.who().organization, digest, opinion.audit.sequence)
+        stored = sql.select(STORED_CONTENT).where(opinions.c.sequence == sql.bindparam("position"))
+        with self._store.database.reading() as connection:
+            for position, distance in near:
+                if not (content := connection.scalar(stored, {"position": position})):
+                    continue
+                other = Opinion.FromString(content)
+                replaced = (
+                    other.case.reports
+                    and supersession(connection, [position]).get(position, other).superseded_by
+                )
+                if seen.isdisjoint(identities := _identities(other.case)) and not replaced:
+                    seen |= identities
+                    found[other.id] = distance
+                    if len(found) == (request.count or _SIMILAR):
+                        break
+        return found
+
+    def _similar(
+        self, connection: sql.Connection, opinion: Opinion, found: dict[str, float]
+    ) -> pb.FindSimilarResponse:
+        response, own = pb.FindSimilarResponse(), _alterations(opinion.case)
+        for name, distance in found.items():
+            other = self._read(connection, name, actions.OPINION_LISTED)
+            response.cases.append(_summary(other))
+            response.cases[-1].distance = distance
+            response.cases[-1].shared_alterations.extend(sorted(own & _alterations(other.case)))
+        return response
+
+    def _offer(
+        self, connection: sql.Connection, request: pb.OfferCardRequest
+    ) -> pb.OfferCardResponse:
+        opinion = self._read(
+            connection, request.id, actions.OPINION_CARDED, reason=f"for {request.user}"
+        )
+        # A new marker, or a new model version with the same answer, is no news.
+        answers = [
+            (p.classes[0].label, p.confident, p.recorded_diagnosis.agreement)
+            for p in (assessment.prediction for assessment in opinion.assessments)
+            if p.classes
+        ]
+        caller, patient = calls.who(), words.patient_name(opinion.case)
+        whose = caller.organization, caller.actor, request.user, patient
+        topic = orjson.dumps([whose, sorted(_alterations(opinion.case)), answers])
+        card = str(uuid.UUID(self._store.log.keys.digest(topic)[:32], version=4))
+        if connection.scalar(sql.select(cards.c.answered).where(cards.c.id == card)):
+            return pb.OfferCardResponse()
+        connection.execute(cards.delete().where(cards.c.id == card))
+        row = {
+            "id": card,
+            "opinion": opinion.audit.sequence,
+            "user": request.user,
+            "answered": False,
+        }
+        connection.execute(cards.insert().values(row))
+        return pb.OfferCardResponse(card=card)
+
+    def _answer(self, connection: sql.Connection, card: str, given: Feedback) -> None:
+        if not card.isprintable():
+            return
+        its = cards.c.id == card.strip().lower().removeprefix("urn:uuid:")
+        query = sql.select(opinions.c.id, cards.c.user).join(cards)
+        own = opinions.c.organization == calls.who().organization
+        if row := connection.execute(query.where(its, own)).first():
+            given.author = f"{row.user} at {calls.who().actor}"
+            self._add_feedback(connection, row.id, given)
+            connection.execute(cards.update().where(its).values(answered=True))
+
+
+def _summary(opinion: Opinion) -> pb.CaseSummary:
+    return pb.CaseSummary(
+        id=opinion.id,
+        time=opinion.create_time,
+        recorded_diagnosis="; ".join(dict.fromkeys(d.display for d in opinion.case.diagnoses)),
+        answers=[f"{a.model.name}: {words.verdict(a)}" for a in opinion.assessments],
+        feedback=latest(opinion.feedback),
+        superseded=bool(opinion.superseded_by),
+    )
+
+
+def _alterations(case: Case) -> set[str]:
+    return {name_variant(v) for v in case.variants if v.status == VARIANT_STATUS_PRESENT}
+
+
+def _identities(case: Case) -> set[str]:
+    """A case with no name is known by its content."""
+    names = {name.rpartition("|")[2] for name in names_of(case.patient)} - {""}
+    content = case.specimen.id, sorted(_alterations(case)), [image.pixels for image in case.images]
+    return names or {repr(content)}
