@@ -9,7 +9,7 @@ demo: .venv/serving
 	$(BIN)/oncopinion ask examples/synthetic-unknown-primary.json --report build/report.html
 
 test: .venv/development
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # Adds the tests that need ../shared/data, other programs or a package index.
 test-all: .venv/development

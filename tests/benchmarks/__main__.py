@@ -10,6 +10,7 @@ import orjson
 from oncopinion.cli.terminal import output, table
 from tests.benchmarks import intake
 from tests.benchmarks.audit import time_audit
+from tests.benchmarks.board import time_the_board
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
@@ -65,8 +66,19 @@ def audit():
     show(("Database", "Work", "Result"), time_audit())
 
 
+def board():
+    if not SHARED.exists():
+        output.print(f"{SHARED} is missing, so the board's calls are not timed.")
+        return
+    rows = (
+        (name, milliseconds(took), milliseconds(aim) if aim else "")
+        for name, took, aim in time_the_board()
+    )
+    show(("Work", "Median", "Target"), rows)
+
+
 if __name__ == "__main__":
     output.print(f"{platform.machine()}, {os.cpu_count()} cores")
-    for part in (peers, limits, interfaces, audit):
+    for part in (peers, limits, interfaces, board, audit):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

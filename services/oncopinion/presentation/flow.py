@@ -62,14 +62,11 @@ def flow(explanation: Explanation) -> Flow:
         weighed.append((box, pathway.contribution))
         links += [(by_gene[gene], box) for gene in pathway.genes if gene in by_gene]
     for gene in genes:
-        if gene.bypasses_pathways:
-            weighed.append(
-                (
-                    _box(2, f"{gene.gene} is in no pathway", words.direction(gene.contribution)),
-                    gene.contribution,
-                )
-            )
-            links.append((by_gene[gene.gene], weighed[-1][0]))
+        if all(start is not by_gene[gene.gene] for start, _ in links):
+            route = "No pathway" if gene.bypasses_pathways else "Other pathways, together"
+            box = _box(2, route, words.direction(gene.contribution))
+            weighed.append((box, gene.contribution))
+            links.append((by_gene[gene.gene], box))
     end = _box(3, words.contrast(explanation), kind="end")
     columns = [[*alterations.values()], [*by_gene.values()], [box for box, _ in weighed], [end]]
     height = max(sum(box.height + _GAP for box in column) for column in columns)

@@ -107,11 +107,10 @@ def _germline(case: pb.Case) -> _Lines:
         if v.significance in PATHOGENIC
     ]
     lines = [(line, True) for line in dict.fromkeys(pathogenic)]
+    lines = lines or [("None reported, which does not exclude one", False)]
     if unclassified := [name_variant(variant) for variant in inherited if not variant.significance]:
-        lines.append(
-            (f"Germline, and not classified by the laboratory: {words.some(unclassified)}", True)
-        )
-    return lines or [("None reported, which does not exclude one", False)]
+        lines.append((f"Germline, with no classification: {words.some(unclassified)}", True))
+    return lines
 
 
 def _lines(stated: list[str], otherwise: str) -> _Lines:
