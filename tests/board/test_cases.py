@@ -13,6 +13,7 @@ from oncopinion.v1 import cases_pb2 as pb
 from oncopinion.v1 import gateway_pb2 as asks
 from oncopinion.v1.models_pb2 import PromoteVersionRequest, RecallVersionRequest
 from oncopinion.v1.opinion_pb2 import VERDICT_AGREE, VERDICT_DISAGREE
+from tests import fhir
 from tests.board.cases import COLON, LUNG, record, scan
 from tests.governance.site import mislabeled, version
 
@@ -80,7 +81,7 @@ def test_similar_cases_are_other_patients_with_their_outcomes_and_erasure_takes_
             return client.call(pb.FindSimilarRequest(id=opinion.id)).cases
 
         colon = client.ask(record(COLON, patient="colon"))
-        lung = [client.ask(record(LUNG[:3], patient="lung")) for _ in range(2)][1]
+        lung, _ = (client.ask(record(LUNG[:3], patient="lung")) for _ in range(2))
         client.ask(record(LUNG))
         images = [client.ask(scan(seed, f"image{n}")) for n, seed in enumerate((1, 2, 1))]
         own = client.ask(record(LUNG))
@@ -177,6 +178,22 @@ def test_an_opinion_on_an_amended_report_supersedes_the_earlier_in_either_order(
         assert client.get_opinion(stranger.id) == stranger
 
 
+def test_exports_that_share_their_ids_supersede_nothing_of_each_other(client):
+    def ask(number, accession, changes, **report):
+        person = fhir.patient(identifier=[{"system": "urn:mrn", "value": number}])
+        return client.ask(record(changes, person, identifier=[{"value": accession}], **report))
+
+    first = ask("111", "A", LUNG)
+
+    assert not ask("222", "A", COLON, status="amended").supersedes
+    assert not ask("111", "B", COLON, status="amended").supersedes
+    newer = ask("111", "A", COLON, status="amended", meta={"versionId": "10"})
+    assert newer.supersedes == [first.id]
+    assert (
+        ask("111", "A", LUNG, status="amended", meta={"versionId": "9"}).superseded_by == newer.id
+    )
+
+
 def test_reuse_returns_the_opinion_on_the_same_case_until_it_is_erased(local_site):
     with local_site.client() as client:
 
@@ -185,7 +202,8 @@ def test_reuse_returns_the_opinion_on_the_same_case_until_it_is_erased(local_sit
                 asks.AskRequest(documents=[{"content": content}], reuse=True)
             ).opinion.id
 
-        first = ask(record(LUNG))
+        first, unnamed = ask(record(LUNG)), b"Gene,Variant\nKRAS,G12D"
+        assert ask(unnamed) != ask(unnamed)
         assert ask(record(LUNG) + b" ") == first != ask(record(LUNG[:3]))
         with closing(Store(local_site.settings())) as store:
             erase_named(store, [first], PRODUCT, "")

@@ -86,6 +86,13 @@ def test_a_card_comes_until_its_user_answers_and_again_only_with_news(board):
     )
 
 
+def test_a_correction_that_takes_back_all_findings_supersedes_their_opinion(board):
+    (card,) = cards(board, record(LUNG, patient="retracted"))
+
+    assert cards(board, record([], patient="retracted", status="corrected")) == []
+    assert board.connected.get_opinion(card["links"][0]["url"][-36:]).superseded_by
+
+
 def test_there_is_no_card_for_an_abstention_and_no_opinion_for_a_chart_without_findings(board):
     assert cards(board, record(LUNG, fhir.specimen("s", "PLAS"), patient="plasma")) == []
     assert cards(board, record([], patient="healthy")) == []

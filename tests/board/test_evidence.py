@@ -84,6 +84,22 @@ def fusion(*genes):
             [AMPLIFIED, fhir.region(["KRAS"]), V("KRAS", "A18T", UNCERTAIN)],
             None,
         ),
+        ("EGFR Exon 19 Deletion", [V("EGFR", "E746_T751>A")], CATEGORY),
+        ("EGFR Exon 20 Insertion", [V("EGFR", "D761_E762insEAFQ")], CATEGORY),
+        ("MET Exon 14 Skipping Mutation", [V("MET", "D1010H")], CATEGORY),
+        (
+            "MET Exon 14 Skipping Mutation",
+            [V("MET", None, (fhir.CODING, "c.3020_3028+12del"))],
+            CATEGORY,
+        ),
+        ("MET Exon 14 Skipping Mutation", [V("MET", "T992I", (fhir.CODING, "c.2975C>T"))], None),
+        ("H3-3A K28M", [V("H3F3A", "K27M")], EXACT),
+        ("TERT C228T", [V("TERT", None, (fhir.CODING, "c.-124C>T"))], EXACT),
+        ("TERT Promoter Mutation", [V("TERT", None, (fhir.CODING, "c.-245T>C"))], None),
+        ("ATM Mutation", [V("ATM", "R35*")], GENE),
+        ("BRCA2 Loss-of-function", [V("BRCA2", "K3326*")], None),
+        ("BCR::ABL1 Fusion AND ABL1 T315I", [V("ABL1", "T315I")], EXACT),
+        ("BCR::ABL1 Fusion AND KRAS G12D", [V("KRAS", "G12D")], None),
         ("NOT KIT D816V", [fhir.region(["KIT"]), V("KIT", "V559D")], None),
         ("MET Amplification AND (", [AMPLIFIED], None),
     ],
@@ -253,3 +269,18 @@ def test_evidence_does_not_spill_onto_other_changes():
         "Amplification" in i.profile
         for i in in_civic("Breast cancer", V("FGFR1", "S125L", PATHOGENIC))
     )
+
+
+@pytest.mark.shared
+def test_a_resistance_mutation_is_not_read_as_a_sensitizing_one():
+    alk, egfr = (
+        in_civic("Lung adenocarcinoma", V(*one)) for one in (("ALK", "G1202R"), ("EGFR", "C797S"))
+    )
+
+    assert any("for resistance" in item.reading for item in alk)
+    assert all("not among the findings" in item.reading for item in alk if " AND " in item.profile)
+    by_gene = [
+        i.reading for i in (*alk, *egfr) if MATCHES[i.match] == GENE and "for response" in i.reading
+    ]
+    assert by_gene
+    assert all("evidence of resistance" in reading for reading in by_gene)

@@ -63,6 +63,17 @@ def test_an_id_that_is_not_fhirs_is_never_written_as_a_reference(client):
         subject(table)
 
 
+def test_an_amended_report_does_not_withdraw_the_answer_on_images(client):
+    client.ask(record(LUNG, patient="imaged"), scan(patient="imaged"))
+
+    entries = transaction(client, record(COLON, patient="imaged", status="amended"))["entry"]
+
+    withdrawn = [
+        e["resource"] for e in entries if e["resource"].get("status") == "entered-in-error"
+    ]
+    assert {one["identifier"][0]["value"].split(".")[1] for one in withdrawn} == {"tumor-origin"}
+
+
 def test_our_own_results_in_the_record_change_no_later_opinion(client):
     first = client.ask(record(LUNG))
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from oncopinion.platform.errors import InputError
+from oncopinion.platform.subjects import names_of
 from oncopinion.v1.case_pb2 import Document
 from oncopinion.v1.gateway_pb2 import AskRequest
 from oncopinion.v1.opinion_pb2 import Opinion
@@ -46,8 +47,10 @@ class Fingerprint:
         return self
 
 
-def key_of_case(opinion: Opinion) -> RequestKey:
+def key_of_case(opinion: Opinion) -> RequestKey | None:
     """The same for documents that differ only in what is left out."""
+    if not any(names_of(opinion.case.patient)):  # Two people may have the same findings.
+        return None
     same = Opinion(case=opinion.case)
     same.case.ClearField("notes")
     same.evidence.digest = opinion.evidence.digest

@@ -63,6 +63,8 @@ class Linking(NamedTuple):
                 patient.in_fhir = self.named != patient.id
         elif not goes_by(patient, self.named):
             raise MultiplePatientsError("the documents are not about the patient that is named")
+        elif "|" in self.named:  # The id may be the laboratory's own.
+            patient.in_fhir = False
 
 
 def is_identified(patient: pb.Patient) -> bool:

@@ -30,6 +30,7 @@ def parse_protein_change(text: str) -> ProteinChange | None:
     token = _PREFIXED.search(text[:300])
     bare = token[1] if token else text[:300].rpartition(":")[2]
     bare = re.sub(r"[()\s]", "", bare).replace("%3D", "=")  # As VEP escapes it.
+    bare = re.sub(r"^([A-Z]\d+_[A-Z]\d+)>(?=[A-Z]+$)", r"\1delins", bare)  # An older spelling.
     bare = re.sub("stop$", "*", bare, flags=re.IGNORECASE)
     short = "".join(
         part.lower() if is_keyword % 2 else _one_letter(part)

@@ -1,6 +1,8 @@
-"""What the gateway and intake both need to know of FHIR."""
+"""What several services need to know of FHIR."""
 
 from typing import Any
+
+AMENDED = ("amended", "corrected", "appended")
 
 _WITHHELD = ("incomplete", "too-costly", "suppressed", "timeout", "forbidden", "transient")
 

@@ -172,11 +172,21 @@ def lesion_title(region: Region) -> str:
 
 
 def foremost(evidence: evidence_pb2.Evidence) -> list[evidence_pb2.EvidenceItem]:
-    """The patient's own cancer type first, then the closest match and the strongest level."""
+    """The patient's own cancer type first, and other diseases last; then the strongest."""
 
-    def order(item: evidence_pb2.EvidenceItem) -> tuple[bool, bool, str, int]:
+    def order(item: evidence_pb2.EvidenceItem) -> tuple[object, ...]:
         own = item.relation == evidence_pb2.DISEASE_RELATION_SAME
-        return not own, item.match == evidence_pb2.EVIDENCE_MATCH_GENE, item.level, item.match
+        other = item.relation == evidence_pb2.DISEASE_RELATION_OTHER
+        by_gene = item.match == evidence_pb2.EVIDENCE_MATCH_GENE
+        # By gene only, it takes a validated item to stand among the close ones.
+        return (
+            other,
+            by_gene and item.level != "A",
+            not own,
+            item.level,
+            item.match,
+            item.type != "Predictive",
+        )
 
     return sorted(evidence.items, key=order)
 

@@ -450,25 +450,25 @@ class LabReport(_message.Message):
 
     NAMES_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
-    ISSUED_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
     status: _builtins.str
     """FHIR's status, such as `final` or `amended`."""
-    issued: _builtins.str
-    """When it was issued, as RFC 3339 in UTC. Empty when not stated."""
+    order: _builtins.str
+    """Sorts later issues after earlier ones: by `issued`, then `meta.lastUpdated`, then the version."""
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """`DiagnosticReport/ID` and its identifiers as `system|value`, and those of a report it replaces."""
+        """Its identifiers as `system|value`, or else `DiagnosticReport/ID`; and those of one it replaces."""
 
     def __init__(
         self,
         *,
         names: _abc.Iterable[_builtins.str] | None = ...,
         status: _builtins.str = ...,
-        issued: _builtins.str = ...,
+        order: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["issued", b"issued", "names", b"names", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "order", b"order", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -575,7 +575,7 @@ class Patient(_message.Message):
     sex: Global___Sex.ValueType
     """Sex at birth where it is recorded, otherwise administrative gender."""
     in_fhir: _builtins.bool
-    """`id` is that of a FHIR Patient."""
+    """`id` is that of the one FHIR Patient, and can be used in a reference."""
     @_builtins.property
     def identifiers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Business identifiers, as `system|value`."""

@@ -49,7 +49,7 @@ class AskRequest(_message.Message):
     """
     reuse: _builtins.bool
     """In place of `request_id`: return this caller's earlier opinion if the case as understood,
-    the model versions and the release of CIViC are the same.
+    the model versions and the release of CIViC are the same, and the case names its patient.
     """
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Document]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from oncopinion.bundle.card import Card, Description
+from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.platform.errors import InputError
 from oncopinion.presentation import words
 from oncopinion.v1.case_pb2 import Patient
@@ -51,7 +52,9 @@ class _Resources:
         self._opinion, self._assessment, self._card = opinion, assessment, card
         self._stem = f"{opinion.id}.{assessment.model.name}"
         self._model = assessment.model.digest.removeprefix("sha256:")
-        self._withdrawn = bool(opinion.superseded_by or assessment.HasField("recall"))
+        self._of_the_report = isinstance(card, GenomicCard)
+        amended = self._of_the_report and bool(opinion.superseded_by)
+        self._withdrawn = amended or assessment.HasField("recall")
         self._time = opinion.create_time.ToJsonString()
         self._cautions = " ".join([*opinion.warnings, assessment.notice])
         self._common = {
@@ -195,7 +198,11 @@ class _Resources:
             prediction.recorded_diagnosis.summary,
             f"Opinion {self._opinion.id}.",
         )
-        replaced = [o for o in superseded if any(one.model.name == name for one in o.assessments)]
+        replaced = [
+            o
+            for o in superseded
+            if self._of_the_report and any(one.model.name == name for one in o.assessments)
+        ]
         return {
             "resourceType": "DiagnosticReport",
             "extension": [

@@ -75,10 +75,19 @@ def write_html(
         notes=sorted(case.notes, key=lambda note: note.kind not in _WEIGHTY),
         cautions=sum(note.kind in _WEIGHTY for note in case.notes),
         evidence=evidence,
+        unmatched=_unmatched(opinion),
         statements=statements,
         listed=_LISTED,
         shown=_EVIDENCE_SHOWN,
     )
+
+
+def _unmatched(opinion: Opinion) -> list[str]:
+    matched = {
+        name.partition(" (")[0] for item in opinion.evidence.items for name in item.alterations
+    }
+    found = (v for v in opinion.case.variants if v.status == pb.VARIANT_STATUS_PRESENT)
+    return [name for name in dict.fromkeys(map(name_variant, found)) if name not in matched]
 
 
 def _record(case: pb.Case) -> Iterator[tuple[str, _Lines]]:

@@ -105,7 +105,7 @@ def web_app(site: Site) -> ASGIApp:
 
 def _require_own_origin(request: Request) -> None:
     origin = request.headers.get("origin")
-    if origin is not None and urlsplit(origin).netloc != request.headers["host"]:
+    if origin is not None and origin.partition("://")[2] != request.headers["host"]:
         raise errors.PermissionDeniedError("this form was sent from another site")
 
 

@@ -10,7 +10,7 @@ from oncopinion.gateway.web.cards import card_of, feedback_of, is_worth_a_card
 from oncopinion.gateway.web.cds_clients import CdsClients
 from oncopinion.gateway.web.site import Site, limited
 from oncopinion.platform import errors
-from oncopinion.platform.fhir import is_incomplete
+from oncopinion.platform.fhir import AMENDED, is_incomplete
 from oncopinion.presentation.words import RESEARCH
 from oncopinion.v1 import cases_pb2
 from oncopinion.v1.case_pb2 import VARIANT_STATUS_PRESENT, Document, Subject
@@ -120,7 +120,9 @@ class CdsHooks:
             case = (await self._site.call(request, caller)).case
         except errors.NoPatientDataError:
             return False
-        return any(variant.status == VARIANT_STATUS_PRESENT for variant in case.variants)
+        # An amended report that has lost its findings supersedes the opinion on them.
+        amended = any(report.status in AMENDED for report in case.reports)
+        return amended or any(variant.status == VARIANT_STATUS_PRESENT for variant in case.variants)
 
     async def _cards(self, asked: AskRequest, user: str, caller: Caller) -> list[dict[str, Any]]:
         opinion = (await self._site.call(asked, caller)).opinion

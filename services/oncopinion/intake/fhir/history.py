@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from oncopinion.intake.fhir.elements import (
     as_list,
@@ -50,24 +51,29 @@ def issues_of(record: Record, reports: Iterable[Resource]) -> Iterator[pb.LabRep
     """What tells a later opinion on an amended issue that it is on the same report."""
     for report in reports:
         with record.reading(report, genomic=False):
-            body, replaced = report.body, list(extensions(report.body, "replaces"))
-            stated = [one for one in as_list(body.get("identifier")) if one.get("value")]
-            names = [report.name] * bool(body.get("id")) + [*map(identifier_key, stated)]
-            names += [
-                relative_url(link.get("valueReference", {}).get("reference", ""))
-                for link in replaced
+            links = [one.get("valueReference", {}) for one in extensions(report.body, "replaces")]
+            names = _names_of(report.body.get("identifier"), report.body.get("id") and report.name)
+            for link in links:
+                old = record.resolve(report, link, report.type)
+                stated = old.body.get("identifier") if old else link.get("identifier")
+                names += _names_of(stated, relative_url(link.get("reference", "")))
+            meta = report.body.get("meta", {})
+            moments = map(_instant, (report.body.get("issued"), meta.get("lastUpdated")))
+            parts = [moment and int(moment.timestamp()) for moment in moments] + [
+                meta.get("versionId")
             ]
-            issued = _instant(body.get("issued")) or _instant(
-                body.get("meta", {}).get("lastUpdated")
-            )
-            if any(names):
+            if names:
                 yield pb.LabReport(
-                    names=filter(None, names),
-                    status="corrected" if replaced and report.status == "final" else report.status,
-                    issued=f"{issued.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-                    if issued and 1 < issued.year < 9999
-                    else "",
+                    names=names,
+                    status="corrected" if links and report.status == "final" else report.status,
+                    order="".join(f"{part if str(part).isdecimal() else 0:0>14}" for part in parts),
                 )
+
+
+def _names_of(identifiers: Any, otherwise: str | None) -> list[str]:
+    """An id is a last resort, since an export may give every report the same one."""
+    keys = [identifier_key(one) for one in as_list(identifiers) if one.get("value")]
+    return keys or ([otherwise] if otherwise else [])
 
 
 def _instant(text: object) -> datetime | None:

@@ -79,7 +79,7 @@ def read_patient(record: Record) -> tuple[pb.Patient, set[str]]:
         id=ids[0].removeprefix("Patient/") if ids else "",
         identifiers=sorted(key for key in person.keys if "|" in key),
         sex=sex,
-        in_fhir=bool(ids),
+        in_fhir=len(ids) == 1,
     )
     return patient, person.facts.get("birth date") or person.facts.get("born", set())
 

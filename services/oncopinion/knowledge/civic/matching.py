@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from oncopinion.knowledge.cancer_types import classify_diagnosis, diagnoses_of_the_test
-from oncopinion.knowledge.civic.profiles import Findings, Met, read_profile, terms_of
+from oncopinion.knowledge.civic.profiles import DOUBTED, Findings, Met, read_profile, terms_of
 from oncopinion.knowledge.civic.readings import reading_of
-from oncopinion.knowledge.civic.terms import CODON, Term
+from oncopinion.knowledge.civic.terms import CODON, GENE, Term
 from oncopinion.knowledge.naming import name_variant
 from oncopinion.v1 import case_pb2
 from oncopinion.v1 import evidence_pb2 as pb
@@ -18,6 +18,19 @@ _OTHER_ORIGIN = {
     "Rare Germline": case_pb2.VARIANT_ORIGIN_SOMATIC,
     "Common Germline": case_pb2.VARIANT_ORIGIN_SOMATIC,
 }
+# Beside those whose loss CIViC names.
+_SUPPRESSORS = {
+    "APC",
+    "ATM",
+    "BRIP1",
+    "KEAP1",
+    "PALB2",
+    "PBRM1",
+    "PTCH1",
+    "RAD51C",
+    "RAD51D",
+    "TSC2",
+}
 _SOLID = ("solid tumor", "solid tumors, advanced")
 # Cancer types that hold too many diseases for two of them to be called the same.
 _LOOSE = ("Sarcoma", "Non-Melanoma Skin Cancer", "Other ")
@@ -27,6 +40,12 @@ class _Item(NamedTuple):
     message: pb.EvidenceItem
     types: frozenset[str]
     is_blood: bool
+
+
+class _Found(NamedTuple):
+    met: Met
+    relation: pb.DiseaseRelation.ValueType
+    item: pb.EvidenceItem
 
 
 class Release:
@@ -45,11 +64,14 @@ class Release:
             for gene in {term.gene for term in terms}:
                 key = text, _OTHER_ORIGIN.get(row["variant_origin"], -1)
                 self._items[gene].setdefault(key, []).append(item)
-            if (row["variant_origin"], row["evidence_direction"]) == ("Somatic", "Supports"):
+            if (row["variant_origin"], row["evidence_direction"]) == (
+                "Somatic",
+                "Supports",
+            ) and " AND " not in text:
                 for term in terms:
                     self._tumor_terms[term.gene].add(term)
         every_term = (term for profile in self._profiles.values() for term in terms_of(profile))
-        self._suppressors = {term.gene for term in every_term if term.is_loss}
+        self._suppressors = {term.gene for term in every_term if term.is_loss} | _SUPPRESSORS
 
     @property
     def usable(self) -> int:
@@ -65,22 +87,38 @@ class Release:
             n for gene in genes for n in findings.by_gene[gene] if self._is_known(case.variants[n])
         }
         diagnoses, found = diagnoses_of_the_test(case), []
-        for (text, excluded), items in {
-            k: v for gene in genes for k, v in self._items[gene].items()
-        }.items():
+        candidates = {key: items for gene in genes for key, items in self._items[gene].items()}
+        for (text, excluded), items in candidates.items():
             met = findings.truth(self._profiles[text], excluded)
             if isinstance(met, Met) and met.variants:
-                names = [name_variant(case.variants[position]) for position in sorted(met.variants)]
-                found += [
-                    (met.match, _relation(item, diagnoses), item.message, names) for item in items
-                ]
-        found.sort(key=lambda one: (one[0], one[1], one[2].level, one[2].id))
+                found += [_Found(met, _relation(item, diagnoses), item.message) for item in items]
         # The cut must not fall on the patient's own disease.
-        kept = {id(one) for one in sorted(found, key=lambda one: (one[1], one[2].level))[:_LISTED]}
-        evidence = pb.Evidence(release=self.name, digest=self.digest, more=len(found) - len(kept))
-        for match, relation, message, names in (one for one in found if id(one) in kept):
-            item = evidence.items.add(match=match, relation=relation, alterations=names)
+        found.sort(key=lambda one: (one.relation, one.item.level, one.met.match, one.item.id))
+        evidence = pb.Evidence(release=self.name, digest=self.digest, more=len(found[_LISTED:]))
+        resisting = {
+            n
+            for one in found
+            if one.met.match < GENE and _says(one.item, "Resistance")
+            for n in one.met.variants
+        }
+        names = {
+            n: _named(case.variants[n]) for n in {n for one in found for n in one.met.variants}
+        }
+        for met, relation, message in sorted(found[:_LISTED], key=lambda one: one.met.match):
+            item = evidence.items.add(
+                match=met.match,
+                relation=relation,
+                alterations=[names[n] for n in sorted(met.variants)],
+            )
             item.MergeFrom(message)
+            if met.assumes_fusion:
+                item.reading += ", with a fusion that is not among the findings"
+            if (
+                met.match == GENE
+                and met.variants <= resisting
+                and _says(item, "Sensitivity/Response")
+            ):
+                item.reading += ", though this very change has evidence of resistance to a therapy"
         return evidence
 
     def _is_known(self, variant: case_pb2.Variant) -> bool:
@@ -91,6 +129,15 @@ class Release:
             and (match <= CODON or variant.consequence == case_pb2.CONSEQUENCE_INFRAME_INDEL)
             for term in self._tumor_terms.get(variant.gene, ())
         )
+
+
+def _says(item: pb.EvidenceItem, significance: str) -> bool:
+    return (item.direction, item.significance) == ("Supports", significance)
+
+
+def _named(variant: case_pb2.Variant) -> str:
+    doubt = " (uncertain or benign, says the laboratory)" * (variant.significance in DOUBTED)
+    return name_variant(variant) + doubt
 
 
 def _item(row: Mapping[str, str]) -> _Item:
@@ -121,7 +168,9 @@ def _relation(item: _Item, diagnoses: Sequence[case_pb2.Diagnosis]) -> pb.Diseas
     relations = []
     for diagnosis, is_blood in zip(diagnoses, of_blood, strict=True):
         types = set(diagnosis.cancer_types)
-        if disease == diagnosis.display.casefold():
+        if disease == diagnosis.display.casefold().removesuffix(" (disorder)").replace(
+            "myelogenous", "myeloid"
+        ):
             return pb.DISEASE_RELATION_SAME
         if types and types <= item.types and not any(name.startswith(_LOOSE) for name in types):
             return pb.DISEASE_RELATION_SAME

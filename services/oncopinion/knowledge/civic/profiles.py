@@ -24,7 +24,7 @@ _KINDS = {
     pb.VARIANT_KIND_COPY_NUMBER_LOSS: pb.CHANGE_TYPE_COPY_NUMBER,
     pb.VARIANT_KIND_FUSION: pb.CHANGE_TYPE_FUSION,
 }
-_DOUBTED = (pb.SIGNIFICANCE_UNCERTAIN, pb.SIGNIFICANCE_LIKELY_BENIGN, pb.SIGNIFICANCE_BENIGN)
+DOUBTED = (pb.SIGNIFICANCE_UNCERTAIN, pb.SIGNIFICANCE_LIKELY_BENIGN, pb.SIGNIFICANCE_BENIGN)
 _DEEPEST = 20
 
 
@@ -40,6 +40,7 @@ Profile = Branch | Term | None
 class Met(NamedTuple):
     match: Match
     variants: frozenset[int]  # Positions in the Case.
+    assumes_fusion: bool = False
 
 
 Truth = Met | Literal[False] | None
@@ -110,9 +111,22 @@ class Findings:
             if met:
                 return min(met, key=lambda one: (not one.variants, one.match))
             return None if None in truths else False
-        if len(met) < len(truths):
-            return False if False in truths else None
-        return Met(max(one.match for one in met), frozenset().union(*(one.variants for one in met)))
+        if False in truths:
+            return False
+        variants = frozenset().union(*(one.variants for one in met))
+        unknown = [part for part, truth in zip(profile.parts, truths, strict=True) if truth is None]
+        if not all(self._is_presupposed(part, variants) for part in unknown):
+            return None
+        assumes = bool(unknown) or any(one.assumes_fusion for one in met)
+        return Met(max(one.match for one in met), variants, assumes)
+
+    def _is_presupposed(self, part: Profile, variants: frozenset[int]) -> bool:
+        """A fused kinase's resistance mutation is often reported without the fusion."""
+        found = (self.case.variants[position] for position in variants)
+        genes = {v.gene for v in found if v.kind == pb.VARIANT_KIND_SMALL_VARIANT}
+        if not isinstance(part, Term) or part.kind != pb.CHANGE_TYPE_FUSION:
+            return False
+        return bool(genes & {part.gene, part.partner})
 
     def _of_term(self, term: Term, excluded: int) -> Truth:
         fits: dict[int, Match] = {}
@@ -148,7 +162,10 @@ class Findings:
         variant = self.case.variants[position]
         if match == EXACT:
             return True
-        if variant.significance in _DOUBTED:
+        if variant.significance in DOUBTED:
+            return False
+        # Its last exon's common stop, K3326*, and those after it do no harm.
+        if term.gene == "BRCA2" and variant.codon >= 3326 and not variant.significance:
             return False
         if not term.of_harmful_only or variant.significance in PATHOGENIC:
             return True

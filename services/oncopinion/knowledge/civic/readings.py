@@ -11,7 +11,7 @@ _CLAIMS = {
     "Poor Outcome": "a worse outcome",
     "Better Outcome": "a better outcome",
     "Positive": "an association with this disease",
-    "Negative": "a lack of association with this disease",
+    "Negative": "a negative diagnostic finding (see its summary)",
     "Predisposition": "a predisposition to this disease",
     "Protectiveness": "protection from this disease",
     "Oncogenicity": "a role in causing cancer",
@@ -21,14 +21,16 @@ _CLAIMS = {
     "Dominant Negative": "a dominant negative effect",
     "Neomorphic": "a new function",
 }
-_JOINED_BY = {"Combination": " with ", "Substitutes": " or ", "Sequential": ", then "}
+_JOINED_BY = {"Combination": " with ", "Substitutes": " or ", "Sequential": " and "}
 _DIRECTIONS = {"Supports": "Evidence for", "Does Not Support": "Evidence against"}
 
 
 def reading_of(row: Mapping[str, str]) -> str:
     claim, direction = _CLAIMS.get(row["significance"]), _DIRECTIONS.get(row["evidence_direction"])
-    names = re.split(",(?! )", row["therapies"])
+    names = re.split(r",(?![ \d])", row["therapies"])
     therapies = _JOINED_BY.get(row["therapy_interaction_type"], ",").join(names)
+    if row["therapy_interaction_type"] == "Sequential":  # The export does not keep their order.
+        therapies += ", one after the other"
     if claim and direction:
         return f"{direction} {claim.format(therapies or 'a therapy')}"
     if (row["evidence_type"], direction) == ("Prognostic", _DIRECTIONS["Does Not Support"]):

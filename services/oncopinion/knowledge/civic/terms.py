@@ -33,16 +33,19 @@ _PROTEIN = re.compile(
     re.IGNORECASE,
 )
 _TERT_PROMOTER = {"C228T": "c.-124C>T", "C250T": "c.-146C>T"}
-# Within 30 bases before the exon or 5 after it, on either of the two transcripts in use.
-_MET_EXON_14 = re.compile(
-    r"c\.(2888|2942)-([12]?\d|30)\D|c\.(2888|2942)-\d+_|c\.(\d+_)?(3028|3082)\+[1-5](?!\d)"
-)
+_TERT_HOTSPOTS = re.compile(r"c\.1?-(57|124|125|138|139|146)(?!\d)")
+_CODING_RANGE = re.compile(r"c\.(\d+)([-+]\d+)?(?:_(\d+)([-+]\d+)?)?")
+# Its first and last base, on each of the two transcripts in use.
+_MET_EXON_14 = (2888, 3028), (2942, 3082)
+# Histones are usually numbered without their first residue.
+_HISTONE = re.compile(r"(K27|G34|K36)([A-Z]?)")
 
 
 class Term(NamedTuple):
     gene: str
     kind: pb.ChangeType.ValueType  # A term never fits another kind of change.
     fit: Fit
+    partner: str = ""
     of_harmful_only: bool = False  # It is too broad for a change of unknown effect.
     is_loss: bool = False
     wild_type: bool = False  # It holds if `fit` finds nothing.
@@ -63,7 +66,9 @@ def read_term(text: str) -> Term | None:
 
 
 def _small(gene: str, match: Match, test: Callable[[pb.Variant], object], **marks: bool) -> Term:
-    return Term(gene, pb.CHANGE_TYPE_SMALL_VARIANT, lambda v: match if test(v) else None, **marks)
+    return Term(
+        gene, pb.CHANGE_TYPE_SMALL_VARIANT, lambda v: match if test(v) else None, "", **marks
+    )
 
 
 def _fusion(gene: str, partner: str | None = None) -> Term:
@@ -72,7 +77,7 @@ def _fusion(gene: str, partner: str | None = None) -> Term:
             return CATEGORY
         return EXACT if {gene, partner} == {variant.gene, variant.partner} else None
 
-    return Term(gene, pb.CHANGE_TYPE_FUSION, fit)
+    return Term(gene, pb.CHANGE_TYPE_FUSION, fit, partner=partner or "")
 
 
 def _copy_number(gene: str, level: int, match: Match, *, is_loss: bool = False) -> Term:
@@ -102,7 +107,7 @@ def _class_of_changes(gene: str, words: str) -> Term | None:
         case "frameshift" | "frameshift truncation":
             return _small(gene, CATEGORY, lambda v: v.consequence == TRUNCATING[1], is_loss=True)
         case "promoter mutation":
-            return _small(gene, CATEGORY, lambda v: v.consequence == pb.CONSEQUENCE_PROMOTER)
+            return _small(gene, CATEGORY, _is_promoter_mutation)
         case "exon 14 skipping mutation" if gene == "MET":
             return _small(gene, CATEGORY, _skips_exon_14)
     if exon := re.fullmatch(r"exon (\d+) (mutation|del|deletion|insertion)", words):
@@ -115,9 +120,30 @@ def _is_inactivating(variant: pb.Variant) -> bool:
     return harmful or variant.consequence in TRUNCATING
 
 
+def _is_promoter_mutation(variant: pb.Variant) -> bool:
+    """The promoter of TERT has common polymorphisms too."""
+    named = variant.gene == "TERT" and variant.coding_change
+    return variant.consequence == pb.CONSEQUENCE_PROMOTER and (
+        not named or bool(_TERT_HOTSPOTS.match(named))
+    )
+
+
 def _skips_exon_14(variant: pb.Variant) -> bool:
-    at_an_end = variant.codon in (963, 1009, 1010) and "splice" in variant.protein_change
-    return at_an_end or bool(_MET_EXON_14.match(variant.coding_change))
+    """It touches the 30 bases before the exon, its last base, or the 5 after."""
+    if re.fullmatch(r"\D*(963|1009|1010)\D*splice.*|D(1010|1028)[HNY]", variant.protein_change):
+        return True
+    if not (found := _CODING_RANGE.match(variant.coding_change)):
+        return False
+    start = int(found[1]), int(found[2] or 0)
+    end = (int(found[3]), int(found[4] or 0)) if found[3] else start
+    return any(
+        start <= high and end >= low
+        for first, last in _MET_EXON_14
+        for low, high in (
+            ((first, -30), (first, -1)),
+            ((last, int(bool(variant.protein_change))), (last, 5)),
+        )
+    )
 
 
 @cache
@@ -130,7 +156,9 @@ def _in_exon(gene: str, number: str, kind: str) -> Term | None:
         return None
 
     def test(variant: pb.Variant) -> bool:
-        if not span[0] <= variant.codon <= span[1]:
+        # An insertion is named by the codon before it.
+        codon = variant.codon + bool(re.search(r"\dins", variant.protein_change))
+        if not span[0] <= codon <= span[1]:
             return False
         in_frame = variant.consequence == pb.CONSEQUENCE_INFRAME_INDEL
         if kind == "mutation":  # These are oncogenes, in which a truncation is not what is meant.
@@ -149,13 +177,17 @@ def _growth(change: str) -> int:
 
 
 def _small_variant(gene: str, change: str) -> Term | None:
+    change = _renumbered(gene, change)
     name = re.split(r"[ (]", change)[0]
     if codons := re.fullmatch(r"[A-Z]\d+(/[A-Z]\d+)*", change):
         starts = codons[0].split("/")
         return _small(
             gene,
             CODON,
-            lambda v: v.consequence == pb.CONSEQUENCE_MISSENSE and v.protein_change[:-1] in starts,
+            lambda v: (
+                v.consequence == pb.CONSEQUENCE_MISSENSE
+                and _renumbered(gene, v.protein_change)[:-1] in starts
+            ),
         )
     coding = found[0] if (found := _CODING.search(change)) else ""
     if gene == "TERT" and name in _TERT_PROMOTER:
@@ -176,7 +208,9 @@ def _small_variant(gene: str, change: str) -> Term | None:
             agrees = not (proteins and variant.protein_change)
             if agrees or _protein_key(variant.protein_change) in proteins:
                 return EXACT
-        if _protein_key(variant.protein_change) not in proteins:
+        if gene == "TERT" and coding and _TERT_PROMOTER.get(variant.protein_change) == coding:
+            return EXACT
+        if _protein_key(_renumbered(gene, variant.protein_change)) not in proteins:
             return None
         # Several frameshifts begin at one codon.
         return CODON if coding and variant.consequence == pb.CONSEQUENCE_FRAMESHIFT else EXACT
@@ -184,9 +218,14 @@ def _small_variant(gene: str, change: str) -> Term | None:
     return Term(gene, pb.CHANGE_TYPE_SMALL_VARIANT, fit)
 
 
+def _renumbered(gene: str, change: str) -> str:
+    found = gene.startswith(("H3-", "H3C")) and _HISTONE.fullmatch(change)
+    return f"{found[1][0]}{int(found[1][1:]) + 1}{found[2]}" if found else change
+
+
 def _protein_key(short: str) -> str:
     return re.sub(r"(del|dup)[A-Z]+$", r"\1", re.sub(r"[A-Z]?fs.*", "fs", short))
 
 
 def _coding_key(change: str) -> str:
-    return re.sub(r"(DEL|DUP)[ACGT\d]+$", r"\1", change.upper())
+    return re.sub(r"(DEL|DUP)[ACGT\d]+$", r"\1", change.upper().replace("C.1-", "C.-"))

@@ -10,7 +10,7 @@ from oncopinion.platform import actions
 from oncopinion.platform.errors import InputError, IntegrityError
 from oncopinion.registry.audit.log import AuditLog
 from oncopinion.registry.storage.tables import audit_log, feedback, opinions
-from oncopinion.v1.opinion_pb2 import VERDICT_DISAGREE, Feedback, Verdict
+from oncopinion.v1.opinion_pb2 import VERDICT_DISAGREE, VERDICT_DISMISS, Feedback, Verdict
 
 _LONGEST = {"reason": 2000, "confirmed_diagnosis": 200, "meeting": 100}
 _CONTENT = sql.cast(feedback.c.content, sql.LargeBinary).label("content")
@@ -44,7 +44,10 @@ def checked(given: Feedback) -> Feedback:
 def latest(given: Sequence[Feedback]) -> Feedback:
     merged = Feedback()
     for one in given:
+        verdict = merged.verdict
         merged.MergeFrom(one)
+        if verdict and one.verdict == VERDICT_DISMISS:  # Closing a card takes back no view.
+            merged.verdict = verdict
     merged.ClearField("reason")
     return merged
 
@@ -59,6 +62,12 @@ def feedback_on(
         one = Feedback.FromString(row.content)
         one.time.FromDatetime(datetime.fromisoformat(entry["time"]))
         yield one
+
+
+def with_confirmed_diagnosis(connection: sql.Connection, positions: Sequence[int]) -> set[int]:
+    query = sql.select(feedback.c.opinion, _CONTENT).where(feedback.c.opinion.in_(positions))
+    rows = connection.execute(query)
+    return {row.opinion for row in rows if Feedback.FromString(row.content).confirmed_diagnosis}
 
 
 def first_changed_feedback(connection: sql.Connection, log: AuditLog) -> int | None:

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Callable
+from itertools import chain, islice
 from typing import TypeVar
 
 import orjson
@@ -14,7 +15,7 @@ from oncopinion.platform.errors import InputError, NotFoundError, OncopinionErro
 from oncopinion.platform.subjects import answering, names_of
 from oncopinion.presentation import words
 from oncopinion.registry.audit.log import HEAD
-from oncopinion.registry.cases.feedback import checked, latest
+from oncopinion.registry.cases.feedback import checked, latest, with_confirmed_diagnosis
 from oncopinion.registry.cases.neighbors import Neighbors
 from oncopinion.registry.cases.supersession import supersession
 from oncopinion.registry.opinions import OpinionStore
@@ -27,6 +28,8 @@ from oncopinion.v1.opinion_pb2 import Feedback, Opinion
 Result = TypeVar("Result")
 
 _PAGE, _SIMILAR, _MOST_SIMILAR, _LONGEST_USER = 50, 5, 50, 256
+_LOOKED_AT = 60
+_STORED = sql.select(STORED_CONTENT).where(opinions.c.sequence == sql.bindparam("position"))
 
 
 class CaseService:
@@ -122,25 +125,29 @@ class CaseService:
 
     def _nearest(self, opinion: Opinion, request: pb.FindSimilarRequest) -> dict[str, float]:
         """By opinion id. A patient is never a neighbor twice, or their own."""
-        digest, found = answering(opinion, request.model).model.digest, {}
-        seen = _identities(opinion.case)
+        digest, count = answering(opinion, request.model).model.digest, request.count or _SIMILAR
         near = self._neighbors.nearest(calls.who().organization, digest, opinion.audit.sequence)
-        stored = sql.select(STORED_CONTENT).where(opinions.c.sequence == sql.bindparam("position"))
+        first, own = list(islice(near, _LOOKED_AT)), _identities(opinion.case)
+        found: list[tuple[set[str], str, float]] = []
         with self._store.database.reading() as connection:
-            for position, distance in near:
-                if not (content := connection.scalar(stored, {"position": position})):
+            confirmed = with_confirmed_diagnosis(connection, [position for position, _ in first])
+            for place, (position, distance) in enumerate(chain(first, near)):
+                if len(found) == count and place >= len(first):
+                    break
+                wanted = len(found) < count or position in confirmed
+                content = wanted and connection.scalar(_STORED, {"position": position})
+                if not content or own & (
+                    whose := _identities((other := Opinion.FromString(content)).case)
+                ):
                     continue
-                other = Opinion.FromString(content)
-                replaced = (
-                    other.case.reports
-                    and supersession(connection, [position]).get(position, other).superseded_by
-                )
-                if seen.isdisjoint(identities := _identities(other.case)) and not replaced:
-                    seen |= identities
-                    found[other.id] = distance
-                    if len(found) == (request.count or _SIMILAR):
-                        break
-        return found
+                same = next((n for n, one in enumerate(found) if one[0] & whose), None)
+                # Of one patient's opinions, it is the one with the outcome that a board wants.
+                if same is not None and position in confirmed:
+                    found[same] = whose, other.id, distance
+                elif same is None and len(found) < count:
+                    standing = supersession(connection, [position]).get(position, other)
+                    found += [(whose, other.id, distance)] * (not standing.superseded_by)
+        return {name: distance for _, name, distance in sorted(found, key=lambda one: one[2])}
 
     def _similar(
         self, connection: sql.Connection, opinion: Opinion, found: dict[str, float]
@@ -167,14 +174,18 @@ class CaseService:
         ]
         caller, patient = calls.who(), words.patient_name(opinion.case)
         whose = caller.organization, caller.actor, request.user, patient
-        topic = orjson.dumps([whose, sorted(_alterations(opinion.case)), answers])
-        card = str(uuid.UUID(self._store.log.keys.digest(topic)[:32], version=4))
-        if connection.scalar(sql.select(cards.c.answered).where(cards.c.id == card)):
+        keys = self._store.log.keys
+        topic = keys.digest(orjson.dumps([whose, sorted(_alterations(opinion.case)), answers]))
+        if connection.scalar(
+            sql.select(cards.c.id).where(cards.c.topic == topic, cards.c.answered)
+        ):
             return pb.OfferCardResponse()
+        card = str(uuid.UUID(keys.digest(f"{topic} {opinion.id}".encode())[:32], version=4))
         connection.execute(cards.delete().where(cards.c.id == card))
         row = {
             "id": card,
             "opinion": opinion.audit.sequence,
+            "topic": topic,
             "user": request.user,
             "answered": False,
         }

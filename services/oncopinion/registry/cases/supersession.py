@@ -6,16 +6,14 @@ from collections.abc import Sequence
 import orjson
 import sqlalchemy as sql
 
-from oncopinion.platform.subjects import names_of
+from oncopinion.platform.fhir import AMENDED
 from oncopinion.registry.audit.keys import Keys
 from oncopinion.registry.storage.tables import lab_reports, opinions
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.opinion_pb2 import Opinion
 
 _UNFINISHED, _FINAL, _AMENDED = "012"
-_STAGES = {"partial": _UNFINISHED, "preliminary": _UNFINISHED} | dict.fromkeys(
-    ("amended", "corrected", "appended"), _AMENDED
-)
+_STAGES = {"partial": _UNFINISHED, "preliminary": _UNFINISHED} | dict.fromkeys(AMENDED, _AMENDED)
 _MOST_NAMES, _LISTED = 8, 20
 
 _own, _other = lab_reports.alias(), lab_reports.alias()
@@ -24,28 +22,24 @@ _own, _other = lab_reports.alias(), lab_reports.alias()
 def issue_rows(case: Case, organization: str, keys: Keys) -> list[dict[str, str]]:
     if not case.reports:
         return []
-    findings = keys.digest(Case(variants=case.variants).SerializeToString(deterministic=True))[:16]
-    patients = [name for name in names_of(case.patient) if name][:_MOST_NAMES]
+    # As with reports, an export may give every patient the same id.
+    patients = case.patient.identifiers[:_MOST_NAMES] or [case.patient.id] * bool(case.patient.id)
     issues = {
         keys.digest(orjson.dumps([organization, patient, name]))[:32]: _STAGES.get(
             report.status, _FINAL
         )
-        + report.issued
+        + report.order
         for report in case.reports[:_MOST_NAMES]
         for name in report.names[:_MOST_NAMES]
         for patient in patients
     }
-    return [{"name": name, "issue": issue, "findings": findings} for name, issue in issues.items()]
+    return [{"name": name, "issue": issue} for name, issue in issues.items()]
 
 
 def _later(new: sql.FromClause, old: sql.FromClause) -> sql.ColumnElement[bool]:
     """Two final issues may be two systems' reports of one name, so neither replaces the other."""
     stage = sql.func.substr(new.c.issue, 1, 1)
-    amended_again = (new.c.issue > old.c.issue) | (
-        (new.c.issue == old.c.issue)
-        & (new.c.findings != old.c.findings)
-        & (new.c.opinion > old.c.opinion)
-    )
+    amended_again = new.c.issue > old.c.issue
     return (stage > sql.func.substr(old.c.issue, 1, 1)) | ((stage == _AMENDED) & amended_again)
 
 

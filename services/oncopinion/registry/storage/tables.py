@@ -75,14 +75,13 @@ embeddings = sql.Table(
     sql.Column("vector", sql.LargeBinary, nullable=False),
 )
 
-# `name` and `findings` are keyed digests. `issue` sorts the issues of one report.
+# `name` is a keyed digest. `issue` sorts the issues of one report.
 lab_reports = sql.Table(
     "lab_reports",
     schema,
     sql.Column("opinion", sql.ForeignKey("opinions.sequence"), primary_key=True),
     sql.Column("name", sql.Text, primary_key=True),
     sql.Column("issue", sql.Text, nullable=False),
-    sql.Column("findings", sql.Text, nullable=False),
     sql.Index("ix_lab_reports_name", "name", "issue"),
 )
 
@@ -107,6 +106,7 @@ cards = sql.Table(
     schema,
     sql.Column("id", sql.Text, primary_key=True),
     sql.Column("opinion", sql.ForeignKey("opinions.sequence"), nullable=False, index=True),
+    sql.Column("topic", sql.Text, nullable=False, index=True),
     sql.Column("user", sql.Text, nullable=False),
     sql.Column("answered", sql.Boolean, nullable=False),
 )

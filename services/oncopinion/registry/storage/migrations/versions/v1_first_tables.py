@@ -63,7 +63,6 @@ def upgrade() -> None:
         sql.Column("opinion", position, sql.ForeignKey("opinions.sequence"), primary_key=True),
         sql.Column("name", sql.Text, primary_key=True),
         sql.Column("issue", sql.Text, nullable=False),
-        sql.Column("findings", sql.Text, nullable=False),
     )
     op.create_table(
         "feedback",
@@ -84,6 +83,7 @@ def upgrade() -> None:
         sql.Column(
             "opinion", position, sql.ForeignKey("opinions.sequence"), nullable=False, index=True
         ),
+        sql.Column("topic", sql.Text, nullable=False, index=True),
         sql.Column("user", sql.Text, nullable=False),
         sql.Column("answered", sql.Boolean, nullable=False),
     )
