@@ -34,10 +34,12 @@ async def _records_a_second(site, opinion, count):
         opinion.case.ByteSize(),
     )
 
+    item.embeddings[opinion.assessments[0].model.digest] = bytes(4 * 23)
+
     async def give(share):
         own = OpinionRecord.FromString(item.SerializeToString())
         for _ in range(share):
-            own.opinion.id = str(uuid.uuid4())
+            own.opinion.id = own.opinion.case.patient.id = str(uuid.uuid4())
             own.request.CopyFrom(RequestKey(id=own.opinion.id, fingerprint=bytes(32)))
             assert (await record.submit(own, size)).HasField("added")
 

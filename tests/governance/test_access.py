@@ -17,10 +17,13 @@ from oncopinion.platform import errors
 from oncopinion.platform.access import ROLES, authorize_service, authorize_user
 from oncopinion.platform.apis import APIS, SERVICES
 from oncopinion.platform.settings import Settings
+from oncopinion.v1 import cases_pb2
 from oncopinion.v1.audit_pb2 import SearchAuditRequest
+from oncopinion.v1.gateway_pb2 import GetReportRequest
 from oncopinion.v1.registry_pb2 import Caller
 from oncopinion_models.lesions.phantoms import phantom
 from tests import fhir
+from tests.board.cases import LUNG, record
 from tests.conftest import EXAMPLE, five_services, run_cli
 from tests.dicom import files, ultrasound
 from tests.governance.site import Site
@@ -216,6 +219,35 @@ def test_an_organization_bounds_what_is_read_fetched_and_searched(secured):
             ) == sees
     with secured.client("auditor", org="south") as auditor, pytest.raises(errors.NotFoundError):
         auditor.replay(opinion.id)
+
+
+def test_an_organization_bounds_what_is_listed_found_alike_and_judged(secured):
+    with (
+        secured.client("integrator", org="east") as east,
+        secured.client("integrator", org="west") as west,
+    ):
+        theirs, earlier, own = (
+            client.ask(record(LUNG, patient=str(n))) for n, client in enumerate((west, east, east))
+        )
+        card = west.call(cases_pb2.OfferCardRequest(id=theirs.id, user="someone")).card
+        east.call(cases_pb2.AnswerCardRequest(card=card, feedback={"reason": "planted"}))
+
+        assert [case.id for case in east.call(cases_pb2.FindSimilarRequest(id=own.id)).cases] == [
+            earlier.id
+        ]
+        assert [case.id for case in east.call(cases_pb2.ListCasesRequest()).cases] == [
+            own.id,
+            earlier.id,
+        ]
+        for request in (
+            cases_pb2.FindSimilarRequest(id=theirs.id),
+            cases_pb2.RecordFeedbackRequest(id=theirs.id, feedback={"reason": "planted"}),
+            GetReportRequest(id=theirs.id),
+        ):
+            with pytest.raises(errors.NotFoundError):
+                east.call(request)
+        assert west.get_opinion(theirs.id) == theirs
+    assert len(secured.site.records(opinion=theirs.id, action="call.deny")) == 3
 
 
 def test_a_large_stream_gets_its_real_error_and_a_large_token_is_taken(secured):

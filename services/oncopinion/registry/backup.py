@@ -26,6 +26,7 @@ from oncopinion.registry.audit.keys import KEY_FILE, key_path, load_keys
 from oncopinion.registry.audit.log import event
 from oncopinion.registry.audit.service import verify_store
 from oncopinion.registry.losses import MANIFEST, Losses, find_losses
+from oncopinion.registry.storage.bulk import insert_rows
 from oncopinion.registry.storage.database import SQLITE_FILE, Database, Sqlite, open_database
 from oncopinion.registry.storage.migrating import migrate
 from oncopinion.registry.storage.tables import opinion_pixels, schema, site
@@ -164,7 +165,7 @@ def _copy_tables(source: Database, target: Database) -> None:
                 table.select().order_by(*table.primary_key).execution_options(yield_per=200)
             )
             for some in rows.mappings().partitions():
-                writing.execute(table.insert(), [dict(row) for row in some])
+                insert_rows(writing, table, [dict(row) for row in some])
 
 
 def _copy_blobs(records: Store, source: Settings, target: Settings) -> int:

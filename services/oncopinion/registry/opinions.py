@@ -12,6 +12,7 @@ from oncopinion.registry.audit.log import Entry, event, named
 from oncopinion.registry.cases.feedback import feedback_on
 from oncopinion.registry.cases.supersession import issue_rows, supersession
 from oncopinion.registry.models.catalog import Catalog
+from oncopinion.registry.storage.bulk import insert_rows
 from oncopinion.registry.storage.tables import (
     STORED_CONTENT,
     audit_log,
@@ -28,7 +29,7 @@ WITH_RECORDS = sql.select(audit_log, STORED_CONTENT).join_from(
     opinions, audit_log, opinions.c.sequence == audit_log.c.sequence
 )
 
-_INSERTS = {table: table.insert() for table in (opinions, opinion_pixels, embeddings, lab_reports)}
+_WRITTEN = opinions, opinion_pixels, embeddings, lab_reports
 _TAKEN = sql.select(opinions.c.request).where(
     opinions.c.request.in_(sql.bindparam("keys", expanding=True))
 )
@@ -118,7 +119,7 @@ class OpinionStore:
         return {"request": digest(whose)[:32], "asked": digest(request.fingerprint)[:32]}
 
     def _insert(self, connection: sql.Connection, items: list[_New], catalog: Catalog) -> None:
-        rows: dict[sql.Table, list[dict[str, object]]] = {table: [] for table in _INSERTS}
+        rows: dict[sql.Table, list[dict[str, object]]] = {table: [] for table in _WRITTEN}
         receipts = self._log.append(connection, [item.entry for item in items])
         for (record, content, entry, result), receipt in zip(items, receipts, strict=True):
             whose, its = record.caller.organization, {"opinion": receipt.sequence}
@@ -133,8 +134,7 @@ class OpinionStore:
             ]
             _add_provenance(result.added, entry, receipt, catalog)
         for table, values in rows.items():
-            if values:
-                connection.execute(_INSERTS[table], values)
+            insert_rows(connection, table, values)
 
     def _repeat(
         self, connection: sql.Connection, request: pb.RequestKey, caller: pb.Caller

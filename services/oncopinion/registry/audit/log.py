@@ -10,6 +10,7 @@ import sqlalchemy as sql
 
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.registry.audit.keys import Keys
+from oncopinion.registry.storage.bulk import insert_rows
 from oncopinion.registry.storage.tables import audit_log
 from oncopinion.v1.audit_pb2 import AuditRecord
 from oncopinion.v1.opinion_pb2 import AuditReceipt, ModelVersion
@@ -23,7 +24,6 @@ HEAD = sql.select(audit_log).order_by(audit_log.c.sequence.desc()).limit(1)
 # An entry begins with its time, at a fixed width, so that SQL can compare times as text.
 ENTRY_TIME = sql.func.substr(audit_log.c.entry, len('{"time":"') + 1, 27)
 
-_INSERT = audit_log.insert()
 _SHOWN = ("action", "actor", "organization", "opinion", "patients", "models", "method", "reason")
 
 
@@ -74,7 +74,7 @@ class AuditLog:
             entry = orjson.dumps(stamp | one).decode()
             previous, seal = link(previous, sequence, entry), self.keys.seal(sequence, entry)
             rows.append({"sequence": sequence, "entry": entry, "hash": previous, "seal": seal})
-        connection.execute(_INSERT, rows)
+        insert_rows(connection, audit_log, rows)
         return [AuditReceipt(sequence=row["sequence"], hash=row["hash"]) for row in rows]
 
     def is_sealed(self, row: Any) -> bool:
