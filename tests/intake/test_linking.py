@@ -24,7 +24,10 @@ def scan(name, **tags):
 
 @pytest.mark.parametrize("name", ["p1", "Patient/p1", "100", f"{MRN}|100"])
 def test_any_of_the_patients_names_will_do(name):
-    assert read_documents(RECORD, patient=name) == read_documents(RECORD)
+    expected = read_documents(RECORD)
+    expected.patient.in_fhir = "|" not in name
+
+    assert read_documents(RECORD, patient=name) == expected
 
 
 @pytest.mark.parametrize(
