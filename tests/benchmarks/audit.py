@@ -7,17 +7,17 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import uvloop
 
+from oncopinion.gateway.events import Events
 from oncopinion.gateway.steps import Steps
-from oncopinion.registry.audit.log import event, named
+from oncopinion.platform import calls
 from oncopinion.registry.service import RegistryService
-from oncopinion.registry.store import Store
-from oncopinion.v1.registry_pb2 import Caller, OpinionRecord, RequestKey
+from oncopinion.v1.registry_pb2 import Caller, Event, OpinionRecord, RequestKey
 from tests import servers
 from tests.conftest import EXAMPLE, environment
 from tests.governance.site import Site
@@ -44,19 +44,27 @@ async def _records_a_second(site, opinion, count):
             assert (await record.submit(own, size)).HasField("added")
 
     async with registry.running():
-        start = time.perf_counter()
-        await asyncio.gather(*(give(count // _CALLERS) for _ in range(_CALLERS)))
-        return count // _CALLERS * _CALLERS / (time.perf_counter() - start)
+        return await _rate(give, count)
 
 
-def _add_reads(site, opinion, total):
-    ((count,),) = site.sql("SELECT max(sequence) FROM audit_log")
-    like = site.records(opinion=opinion.id)[0]
-    details = {"opinion": opinion.id, "patients": list(like.patients), "models": named(like.models)}
-    read = event("opinion.read", Caller(actor="bench"), **details)
-    with closing(Store(site.settings())) as store:
-        for start in range(count + 1, total, 5000):
-            store.audit(*[read] * min(5000, total - start))
+async def _events_a_second(site, count):
+    """The same for records with no opinion to store, such as that of a case shown."""
+    registry = RegistryService(site.settings())
+    events = Events(registry)
+    calls.caller.set(Caller(actor="bench"))
+
+    async def record(share):
+        for number in range(share):
+            await events.record(Event(action="case.inspect", patients=[str(number)]))
+
+    async with registry.running():
+        return await _rate(record, count)
+
+
+async def _rate(work, count):
+    share, start = -(-count // _CALLERS), time.perf_counter()
+    await asyncio.gather(*(work(share) for _ in range(_CALLERS)))
+    return f"{share * _CALLERS / (time.perf_counter() - start):,.0f} a second"
 
 
 def _run(site, *arguments):
@@ -81,8 +89,8 @@ def _time_site(name, site):
         opinion = client.ask(EXAMPLE)
     yield name, "`audit verify`, 7 records", _run(site, "audit", "verify")
     rate = uvloop.run(_records_a_second(site, opinion, _OPINIONS))
-    yield name, f"records with opinions of {opinion.ByteSize():,} bytes", f"{rate:,.0f} a second"
-    _add_reads(site, opinion, _MILLION)
+    yield name, f"records with opinions of {opinion.ByteSize():,} bytes", rate
+    yield name, "records alone", uvloop.run(_events_a_second(site, _MILLION - _OPINIONS))
     yield name, "`audit verify`, a million", _run(site, "audit", "verify")
     yield name, "`audit search`, a million", _run(site, "audit", "search", "--patient", "nobody")
 

@@ -61,7 +61,7 @@ class Steps:
         self.match = Batcher(match, max_items=size)
         self.read_alone = read
         self.read = Batcher(read, max_items=size, workers=2)
-        self.record = Batcher(record, max_items=8 * size)
+        self.record = Batcher(record, max_items=16 * size)
         self._predict = Batcher(predict, max_items=size, workers=2)
         self._predict_alone = Batcher(predict, max_items=1, workers=size)
         self._explain = Batcher(explain, max_items=size)

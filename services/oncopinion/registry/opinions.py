@@ -10,7 +10,7 @@ from oncopinion.platform import actions, errors
 from oncopinion.platform.subjects import names_of, opinion_id
 from oncopinion.registry.audit.log import Entry, event, named
 from oncopinion.registry.cases.feedback import feedback_on
-from oncopinion.registry.cases.supersession import issue_rows, supersession
+from oncopinion.registry.cases.supersession import issue_rows, reissued, supersession
 from oncopinion.registry.models.catalog import Catalog
 from oncopinion.registry.storage.bulk import insert_rows
 from oncopinion.registry.storage.tables import (
@@ -69,13 +69,6 @@ class OpinionStore:
                 else:
                     item.result.stale = True
             self._insert(connection, fresh, catalog)
-            added = {
-                n.result.added.audit.sequence: n.result.added
-                for n in fresh
-                if n.record.opinion.case.reports
-            }
-            for position, standing in supersession(connection, list(added)).items():
-                added[position].MergeFrom(standing)
             for record, _, _, result in repeated:
                 found = self._repeat(connection, record.request, record.caller)
                 if isinstance(found, Opinion):
@@ -135,6 +128,9 @@ class OpinionStore:
             _add_provenance(result.added, entry, receipt, catalog)
         for table, values in rows.items():
             insert_rows(connection, table, values)
+        standings = supersession(connection, reissued(connection, rows[lab_reports]))
+        for position, standing in standings.items():
+            items[position - receipts[0].sequence].result.added.MergeFrom(standing)
 
     def _repeat(
         self, connection: sql.Connection, request: pb.RequestKey, caller: pb.Caller

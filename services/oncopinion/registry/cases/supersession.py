@@ -1,14 +1,15 @@
 """An opinion on an amended laboratory report takes the place of those on its earlier issues."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import orjson
 import sqlalchemy as sql
 
 from oncopinion.platform.fhir import AMENDED
 from oncopinion.registry.audit.keys import Keys
-from oncopinion.registry.storage.tables import lab_reports, opinions
+from oncopinion.registry.storage.tables import NOT_FINAL, lab_reports, opinions
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.opinion_pb2 import Opinion
 
@@ -16,6 +17,9 @@ _UNFINISHED, _FINAL, _AMENDED = "012"
 _STAGES = {"partial": _UNFINISHED, "preliminary": _UNFINISHED} | dict.fromkeys(AMENDED, _AMENDED)
 _MOST_NAMES, _LISTED = 8, 20
 
+_REISSUED = sql.select(lab_reports.c.name).where(
+    lab_reports.c.name.in_(sql.bindparam("names", expanding=True)), NOT_FINAL
+)
 _own, _other = lab_reports.alias(), lab_reports.alias()
 
 
@@ -60,6 +64,13 @@ _LATER = _RELATED.where(
 _EARLIER = _RELATED.where(
     _other.c.issue < sql.case((_STAGE == _AMENDED, "3"), else_=_STAGE), _later(_own, _other)
 )
+
+
+def reissued(connection: sql.Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """The few opinions among these rows whose report has any issue that is not final."""
+    names = {"names": [row["name"] for row in rows]}
+    found = set(connection.scalars(_REISSUED, names)) if rows else set()
+    return list({row["opinion"] for row in rows if row["name"] in found})
 
 
 def supersession(connection: sql.Connection, positions: Sequence[int]) -> dict[int, Opinion]:

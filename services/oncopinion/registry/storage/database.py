@@ -20,6 +20,16 @@ SQLITE_FILE = "registry.db"
 
 _LOCK_SECONDS = 30
 _FROZEN_SECONDS = 10
+_PRAGMAS = {
+    "journal_mode": "WAL",
+    "synchronous": "FULL",
+    "fullfsync": "ON",
+    "foreign_keys": "ON",
+    "secure_delete": "ON",
+    # One batch changes more pages than the default, and would be written twice each time.
+    "wal_autocheckpoint": 20_000,
+    "cache_size": -16_000,  # In KiB.
+}
 
 
 class Database(ABC):
@@ -98,10 +108,8 @@ class Sqlite(Database):
 
     def _configure(self, connection: Any, _: object) -> None:
         connection.text_factory = partial(str, errors="replace")
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-            connection.execute(f"PRAGMA {pragma}")
-        for pragma in ("foreign_keys", "secure_delete"):
-            connection.execute(f"PRAGMA {pragma} = ON")
+        for name, value in _PRAGMAS.items():
+            connection.execute(f"PRAGMA {name} = {value}")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sql.Connection]:

@@ -75,6 +75,7 @@ embeddings = sql.Table(
     sql.Column("vector", sql.LargeBinary, nullable=False),
 )
 
+NOT_FINAL = sql.text("substr(issue, 1, 1) <> '1'")
 # `name` is a keyed digest. `issue` sorts the issues of one report.
 lab_reports = sql.Table(
     "lab_reports",
@@ -83,6 +84,9 @@ lab_reports = sql.Table(
     sql.Column("name", sql.Text, primary_key=True),
     sql.Column("issue", sql.Text, nullable=False),
     sql.Index("ix_lab_reports_name", "name", "issue"),
+    sql.Index(
+        "ix_lab_reports_not_final", "name", sqlite_where=NOT_FINAL, postgresql_where=NOT_FINAL
+    ),
 )
 
 feedback = sql.Table(

@@ -88,3 +88,14 @@ def upgrade() -> None:
         sql.Column("answered", sql.Boolean, nullable=False),
     )
     op.create_index("ix_lab_reports_name", "lab_reports", ["name", "issue"])
+    not_final = sql.text("substr(issue, 1, 1) <> '1'")
+    op.create_index(
+        "ix_lab_reports_not_final",
+        "lab_reports",
+        ["name"],
+        sqlite_where=not_final,
+        postgresql_where=not_final,
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        # Compressing an opinion of a few kilobytes takes longer than storing it.
+        op.execute("ALTER TABLE opinions SET (toast_tuple_target = 8160)")
