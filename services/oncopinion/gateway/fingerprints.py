@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.subjects import names_of
-from oncopinion.v1.case_pb2 import Document
+from oncopinion.v1.case_pb2 import NOTE_KIND_LEFT_OUT, Document
 from oncopinion.v1.gateway_pb2 import AskRequest
 from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import RequestKey
@@ -53,6 +53,7 @@ def key_of_case(opinion: Opinion) -> RequestKey | None:
         return None
     same = Opinion(case=opinion.case)
     same.case.ClearField("notes")
+    same.case.notes.extend(note for note in opinion.case.notes if note.kind != NOTE_KIND_LEFT_OUT)
     same.evidence.digest = opinion.evidence.digest
     for one in opinion.assessments:
         same.assessments.add(model=one.model).explanation.contrast.CopyFrom(
