@@ -17,6 +17,13 @@ def _figure(value: float, low: float, high: float, patients: int) -> Figure:
     return Figure(value=value, low=low, high=high, patients=patients)
 
 
+def from_resamples(value: float, resampled: ArrayLike, patients: int) -> Figure:
+    """With the percentile interval of those resamples in which the measure is defined."""
+    values = np.asarray(resampled)
+    low, high = np.quantile(values[np.isfinite(values)], [0.025, 0.975])
+    return _figure(value, low, high, patients)
+
+
 def proportion(outcomes: Sequence[bool]) -> Figure:
     """With Wilson's interval."""
     test = stats.binomtest(sum(outcomes), len(outcomes))
@@ -54,8 +61,7 @@ def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> F
     pairs = np.array([confidence, correct])
     draws = np.random.default_rng(0).integers(len(correct), size=(_RESAMPLES, len(correct)))
     resampled = [expected_calibration_error(*pairs[:, draw]) for draw in draws]
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return _figure(expected_calibration_error(*pairs), low, high, len(correct))
+    return from_resamples(expected_calibration_error(*pairs), resampled, len(correct))
 
 
 def conformal_threshold(scores: ArrayLike, patients: int, level: float) -> float:
