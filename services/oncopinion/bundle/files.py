@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from oncopinion.bundle.card import Card
 from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.bundle.lesions.card import LesionCard
+from oncopinion.bundle.omics.card import OmicsCard
 from oncopinion.platform.blobs import BlobStore, digest_of
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.platform.limits import MAX_REQUEST_BYTES
@@ -18,7 +19,7 @@ from oncopinion.platform.sections import describe_invalid
 
 CARD, CHECKS, MLMODEL = "card.json", "checks.json", "MLmodel"
 _CARD_BYTES = 16 << 20
-_KINDS: dict[str, type[Card]] = {"genomic": GenomicCard, "lesions": LesionCard}
+_KINDS: dict[str, type[Card]] = {"genomic": GenomicCard, "lesions": LesionCard, "omics": OmicsCard}
 
 Kind = TypeVar("Kind", bound=Card)
 

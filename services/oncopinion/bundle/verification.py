@@ -13,6 +13,8 @@ from oncopinion.bundle.genomic.card import GRAPH, GenomicCard
 from oncopinion.bundle.genomic.checks import run_checks
 from oncopinion.bundle.lesions.card import READER, READER_INT8, WEIGHTS
 from oncopinion.bundle.lesions.loading import load_networks
+from oncopinion.bundle.omics.card import OmicsCard
+from oncopinion.bundle.omics.checks import run_omics_checks
 from oncopinion.bundle.operators import refuse_unsafe_operators
 from oncopinion.bundle.runtime import Graph
 from oncopinion.platform.errors import IntegrityError
@@ -31,6 +33,9 @@ def verify_bundle(bundle: Bundle, settings: Settings) -> list[str]:
     if isinstance(bundle.card, GenomicCard):
         graph = Graph(bundle.files[GRAPH], "cpu", settings.inference_threads)
         run_checks(bundle, graph, settings.max_batch_size)
+    elif isinstance(bundle.card, OmicsCard):
+        graph = Graph(bundle.files[GRAPH], "cpu", settings.inference_threads)
+        run_omics_checks(bundle, graph, settings.max_batch_size)
     else:
         load_networks(bundle, "cpu", settings.inference_threads, int8=False)
         if load_networks(bundle, "cpu", settings.inference_threads, int8=True).precision != "int8":

@@ -13,6 +13,7 @@ from oncopinion.presentation.words import (
     note_kind,
     origin,
     patient_line,
+    profile_lines,
     remarks_on,
     side,
     what_was_tested,
@@ -75,18 +76,16 @@ def characteristics(case: pb.Case, limit: int | None = None) -> Iterator[Rendera
         for one in case.characteristics[:limit]:
             value = plain(one.value + " (disputed)" * one.disputed)
             listing.add_row(
-                one.name, value, plain(one.date), plain(one.diagnosis * (len(case.diagnoses) > 1))
+                plain(one.name),
+                value,
+                plain(one.date),
+                plain(one.diagnosis * (len(case.diagnoses) > 1)),
             )
         yield listing
         yield from _more(len(case.characteristics), limit)
-    if genes := len(case.expression.genes):
-        unit = (
-            pb.ExpressionUnit.Name(case.expression.unit)
-            .rpartition("_")[2]
-            .replace("READS", "reads")
-        )
-        yield heading("Gene expression")
-        yield paragraph(f"{genes:,} genes, in {unit}. No shipped model reads it.")
+    if profiles := profile_lines(case):
+        yield heading("Profiles")
+        yield from (paragraph(f"{line}.") for line in profiles.values())
 
 
 def images(

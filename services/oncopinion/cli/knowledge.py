@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
+from oncopinion.cli.references import reference
 from oncopinion.cli.terminal import errors, output, plain, say, table
 
 commands = typer.Typer(
-    help="Gene panels, published evidence and biological knowledge.", no_args_is_help=True
+    help="Gene panels, reference cohorts, published evidence and biological knowledge.",
+    no_args_is_help=True,
 )
+commands.command()(reference)
 
 
 @commands.command()

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from oncopinion.cli import case_view
 from oncopinion.cli.case_view import heading, paragraph
+from oncopinion.cli.omics_view import omics_answer
 from oncopinion.cli.pathway_view import why_by_pathway
 from oncopinion.cli.region_view import why_by_region
 from oncopinion.cli.terminal import local_time, plain, table
@@ -30,9 +31,12 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
         parts.append(plain(assessment.notice, style))
         if assessment.prediction.sides:
             parts += [*_answer(assessment, "answer"), *why_by_region(assessment)]
+        elif words.is_omics(assessment.prediction):
+            parts += _answer(assessment, "answer") if assessment.prediction.classes else ()
+            parts += [*omics_answer(assessment), *why_by_pathway(assessment)]
         elif assessment.HasField("prediction"):
             parts += [*_answer(assessment, "type"), *_beside_the_record(assessment.prediction)]
-            parts += why_by_pathway(assessment.explanation)
+            parts += why_by_pathway(assessment)
         else:
             parts += [
                 heading(f"{assessment.model.name}: no answer"),
@@ -65,15 +69,15 @@ def _answer(assessment: pb.Assessment, noun: str) -> Iterator[RenderableType]:
         if plausible or rank < _LEAST_CLASSES:
             bar = Text("█" * round(20 * entry.probability), "blue")
             listing.add_row(
-                entry.label, percent(entry.probability), bar, "plausible" if plausible else ""
+                plain(entry.label),
+                percent(entry.probability),
+                bar,
+                "plausible" if plausible else "",
             )
     yield listing
-    yield paragraph(
-        f"The plausible {noun}s are chosen to hold the true one for "
-        f"{prediction.plausible_level:.0%} of patients of each type, so a rare {noun} can be "
-        "plausible at a low probability.",
-        "dim",
-    )
+    rare = f" So a rare {noun} can be plausible at a low probability."
+    about = words.about_plausible(prediction, noun) + rare * (not words.is_omics(prediction))
+    yield paragraph(about, "dim")
 
 
 def _beside_the_record(prediction: pb.Prediction) -> Iterator[RenderableType]:
@@ -100,10 +104,12 @@ def _evidence(evidence: Evidence) -> Iterator[RenderableType]:
 
 
 def _limits(assessment: pb.Assessment) -> Iterator[RenderableType]:
-    yield heading("Limits")
+    if assessment.HasField("prediction") or assessment.unsupported_labels:
+        yield heading("Limits")
     if assessment.HasField("prediction"):
         yield paragraph(assessment.prediction.basis.summary)
-    yield paragraph(f"The model cannot give: {', '.join(assessment.unsupported_labels)}.")
+    if assessment.unsupported_labels:
+        yield paragraph(f"The model cannot give: {', '.join(assessment.unsupported_labels)}.")
 
 
 def _provenance(opinion: pb.Opinion) -> Iterator[RenderableType]:

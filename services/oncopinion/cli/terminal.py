@@ -60,4 +60,5 @@ def local_time(time: Timestamp) -> str:
 def weight(contribution: float, largest: float) -> Text:
     direction, color = ("for", "blue") if contribution >= 0 else ("against", "dark_orange")
     bar = "█" * round(8 * abs(contribution) / (largest or 1))
-    return Text(f"{direction:<7} {abs(contribution):4.1f} {bar}", color)
+    digits = 1 if largest >= 1 else 2 if largest >= 0.1 else 3
+    return Text(f"{direction:<7} {abs(contribution):4.{digits}f} {bar}", color)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.bundle.genomic.card import Attribution
 from oncopinion.bundle.tensors import from_sparse
 from oncopinion.v1 import inference_pb2
 from oncopinion.v1 import opinion_pb2 as pb
@@ -17,14 +17,14 @@ _BROAD_SHARE = 0.25
 
 
 class PathwayExplainer:
-    def __init__(self, card: GenomicCard) -> None:
-        self._card = card.attribution
+    def __init__(self, named: Attribution, genes: int) -> None:
+        self._card = named
         self._genes = [frozenset(pathway.genes) for pathway in self._card.pathways]
-        self._levels = np.array([pathway.level for pathway in self._card.pathways])
-        self._level_count = int(self._levels.max())
+        self._levels = np.array([pathway.level for pathway in self._card.pathways], np.intp)
+        self._level_count = int(self._levels.max(initial=0))
         self._in_pathways = frozenset().union(*self._genes)
-        broad = _BROAD_SHARE * len(card.encode.genes)
-        narrowly = frozenset().union(*(genes for genes in self._genes if len(genes) <= broad))
+        broad = _BROAD_SHARE * genes
+        narrowly = frozenset().union(*(g for g in self._genes if len(g) <= broad))
         self._named_for = [g if len(g) <= broad else g - narrowly for g in self._genes]
 
     def explain(self, attribution: inference_pb2.Attribution) -> pb.Explanation:
@@ -36,7 +36,7 @@ class PathwayExplainer:
         )
         alterations = self._add_sources(explanation, attribution)
         self._add_pathways(explanation, attribution, alterations)
-        explanation.summary = _summary(explanation)
+        explanation.summary = summarize(explanation)
         return explanation
 
     def _add_sources(
@@ -111,7 +111,7 @@ class PathwayExplainer:
                 break
 
 
-def _summary(explanation: pb.Explanation) -> str:
+def summarize(explanation: pb.Explanation) -> str:
     contrast = explanation.contrast
     target = contrast.label + (f" rather than {contrast.versus}" if contrast.versus else "")
     parts = [(g.contribution, " and ".join(g.alterations[:2])) for g in explanation.genes[:8]]

@@ -9,7 +9,9 @@ import orjson
 from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.bundle.lesions.card import LesionCard
+from oncopinion.bundle.omics.card import OmicsCard
 from oncopinion.explanation.evidence import Library
+from oncopinion.explanation.omics import OmicsExplainer
 from oncopinion.explanation.pathways import PathwayExplainer
 from oncopinion.explanation.regions import RegionExplainer
 from oncopinion.explanation.report.fhir import write_fhir
@@ -69,10 +71,12 @@ class ExplanationService:
         )
         return write_html(opinion, self._card, statements, self._pixels).encode()
 
-    def _load(self, digest: str) -> PathwayExplainer | RegionExplainer:
+    def _load(self, digest: str) -> PathwayExplainer | OmicsExplainer | RegionExplainer:
         card = self._card(digest)
         if isinstance(card, GenomicCard):
-            return PathwayExplainer(card)
+            return PathwayExplainer(card.attribution, len(card.encode.genes))
+        if isinstance(card, OmicsCard):
+            return OmicsExplainer(card)
         return RegionExplainer(cast(LesionCard, card))
 
     def _render(self, request: pb.RenderRequest) -> pb.RenderResponse:

@@ -56,8 +56,8 @@ def key_of_case(opinion: Opinion) -> RequestKey | None:
     same.case.notes.extend(note for note in opinion.case.notes if note.kind != NOTE_KIND_LEFT_OUT)
     same.evidence.digest = opinion.evidence.digest
     for one in opinion.assessments:
-        same.assessments.add(model=one.model).explanation.contrast.CopyFrom(
-            one.explanation.contrast
-        )
+        same.assessments.add(
+            model=one.model, references=one.references
+        ).explanation.contrast.CopyFrom(one.explanation.contrast)
     digest = hashlib.sha256(same.SerializeToString(deterministic=True))
     return RequestKey(id=digest.hexdigest(), fingerprint=digest.digest(), of_the_case=True)

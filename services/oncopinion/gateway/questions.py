@@ -19,13 +19,21 @@ async def again(steps: Steps, case: Case, first: Assessment, contrast: Contrast)
     return assessment
 
 
+def _with_classes(opinion: Opinion, model: str) -> Assessment:
+    names = (one.model.name for one in opinion.assessments if one.prediction.classes)
+    assessment = answering(opinion, model.strip() or next(names, ""))
+    if not assessment.prediction.classes:
+        raise InputError(f"{assessment.model.name} gives a number, and has no classes to compare")
+    return assessment
+
+
 async def explain_contrast(
     steps: Steps, opinion: Opinion, request: pb.ExplainContrastRequest
 ) -> pb.ExplainContrastResponse:
     if not (request.contrast.label.strip() or request.contrast.versus.strip()):
         raise InputError("name a class to explain, or one to set against the first answer")
     assessment = await again(
-        steps, opinion.case, answering(opinion, request.model), request.contrast
+        steps, opinion.case, _with_classes(opinion, request.model), request.contrast
     )
     assessment.notice = " ".join([*opinion.warnings, assessment.notice])
     return pb.ExplainContrastResponse(assessment=assessment)
@@ -35,7 +43,7 @@ async def what_if(
     steps: Steps, opinion: Opinion, request: pb.AskWhatIfRequest
 ) -> pb.AskWhatIfResponse:
     variants, without = opinion.case.variants, set(request.without)
-    genomic = [one.model.name for one in opinion.assessments if one.explanation.genes]
+    genomic = [one.model.name for one in opinion.assessments if words.reads_alterations(one)]
     first = answering(opinion, request.model or next(iter(genomic), ""))
     if first.model.name not in genomic:
         raise InputError(f"{first.model.name} reads no alterations")
@@ -51,24 +59,30 @@ async def what_if(
     assessment.notice = " ".join(
         [f"HYPOTHETICAL: as if without {absent}.", *opinion.warnings, assessment.notice]
     )
+    summary = f"Without {absent}, {_change(first, assessment)}."
+    return pb.AskWhatIfResponse(assessment=assessment, summary=summary)
+
+
+def _change(first: Assessment, then: Assessment) -> str:
+    if not then.HasField("prediction"):
+        return "the model would give no answer"
+    if not first.prediction.classes:
+        return f"the answer goes from {words.verdict(first)} to {words.verdict(then)}"
     top, now = (
         first.prediction.classes[0],
-        {c.label: c.probability for c in assessment.prediction.classes},
+        {c.label: c.probability for c in then.prediction.classes},
     )
     change = (
         f"{top.label} goes from {words.percent(top.probability)} to {words.percent(now[top.label])}"
-        if now
-        else "the model would give no answer"
     )
-    if now and (label := assessment.prediction.classes[0].label) != top.label:
-        change += f", and {label} comes first"
-    return pb.AskWhatIfResponse(assessment=assessment, summary=f"Without {absent}, {change}.")
+    label = then.prediction.classes[0].label
+    return change + f", and {label} comes first" * (label != top.label)
 
 
 def differential(
     opinion: Opinion, request: pb.AskDifferentialRequest
 ) -> pb.AskDifferentialResponse:
-    assessment = answering(opinion, request.model)
+    assessment = _with_classes(opinion, request.model)
     classes, asked = (
         assessment.prediction.classes,
         {label.strip().casefold() for label in request.labels},

@@ -17,8 +17,8 @@ _LISTED = 20
 
 
 def compare(first: Assessment, again: Assessment) -> Replay:
-    now = {entry.label: entry.probability for entry in again.prediction.classes}
-    changes = [abs(now.get(c.label, 0) - c.probability) for c in first.prediction.classes]
+    now = _probabilities(again)
+    changes = [abs(now.get(label, 0) - then) for label, then in _probabilities(first).items()]
     return Replay(
         model=again.model,
         recall=first.recall if first.HasField("recall") else None,
@@ -27,6 +27,12 @@ def compare(first: Assessment, again: Assessment) -> Replay:
         first_run=f"{first.device}, {first.precision}",
         this_run=f"{again.device}, {again.precision}",
     )
+
+
+def _probabilities(assessment: Assessment) -> dict[str, float]:
+    if (prediction := assessment.prediction).HasField("survival"):
+        return {prediction.survival.event: prediction.survival.risk}
+    return {entry.label: entry.probability for entry in prediction.classes}
 
 
 def _differences(first: Any, again: Any, path: str) -> Iterator[str]:

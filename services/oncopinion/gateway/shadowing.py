@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.errors import as_typed
+from oncopinion.presentation.words import first_answer
 from oncopinion.v1.inference_pb2 import PredictItem, PredictRequest
-from oncopinion.v1.opinion_pb2 import Assessment, ClassProbability, Opinion
+from oncopinion.v1.opinion_pb2 import ClassProbability, Opinion
 from oncopinion.v1.registry_pb2 import RecordShadowsRequest, ShadowRecord
 
 _log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Shadows:
             record = ShadowRecord(
                 sequence=opinion.audit.sequence,
                 organization=calls.who().organization,
-                champion=_first_answer(champion),
+                champion=first_answer(champion.prediction),
                 champion_digest=champion.model.digest,
             )
             self._waiting.append(
@@ -88,12 +89,8 @@ class Shadows:
                 job.record.digest = output.assessment.model.digest
                 failed = ClassProbability(label="(fails)")
                 job.record.shadow.CopyFrom(
-                    failed if output.failed else _first_answer(output.assessment)
+                    failed if output.failed else first_answer(output.assessment.prediction)
                 )
                 done.items.append(job.record)
         if done.items:
             await self._registry.RecordShadows(done)
-
-
-def _first_answer(assessment: Assessment) -> ClassProbability:
-    return next(iter(assessment.prediction.classes), ClassProbability(label="(abstains)"))

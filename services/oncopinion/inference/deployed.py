@@ -7,8 +7,11 @@ from functools import lru_cache
 
 from oncopinion.bundle.files import Bundle
 from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.bundle.lesions.card import LesionCard
+from oncopinion.bundle.omics.card import OmicsCard
 from oncopinion.inference.genomic.model import GenomicModel
 from oncopinion.inference.lesions.model import LesionModel
+from oncopinion.inference.omics.model import OmicsModel
 from oncopinion.inference.served import ServedModel
 from oncopinion.platform import contracts
 from oncopinion.platform.blobs import BlobStore
@@ -20,6 +23,11 @@ from oncopinion.v1.registry_pb2 import ListDeploymentsRequest
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 15
 _KEPT_FOR_REPLAYS = 2
+_KINDS: dict[type, type[GenomicModel | LesionModel | OmicsModel]] = {
+    GenomicCard: GenomicModel,
+    LesionCard: LesionModel,
+    OmicsCard: OmicsModel,
+}
 
 
 class Deployed:
@@ -84,7 +92,7 @@ class Deployed:
 
     def _load(self, name: str, number: str, digest: str, int8: bool) -> ServedModel:
         bundle = Bundle.fetch(self._bundles, digest)
-        kind = GenomicModel if isinstance(bundle.card, GenomicCard) else LesionModel
+        kind = _KINDS[type(bundle.card)]
         version = ModelVersion(name=name, version=number, digest=digest)
         model = kind(version, bundle, self._settings.model_copy(update={"int8": int8}))
         _log.info("%s version %s runs on %s", name, number, model.blank.device)

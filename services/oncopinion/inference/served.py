@@ -31,6 +31,10 @@ class ServedModel(ABC):
     def assess(self, case: Case, contrast: Contrast) -> Awaitable[ModelOutput]:
         """The work is queued at once, so that the cases of one request share a batch."""
 
+    def as_in(self, assessment: Assessment) -> "ServedModel":
+        """With whatever else than its bundle gave that assessment."""
+        return self
+
     def spelled_as_on_the_card(self, contrast: Contrast) -> Contrast | None:
         """None if the contrast is not between this model's labels."""
         if not (contrast.label or contrast.versus):

@@ -6,13 +6,10 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 
 from oncopinion.inference.deployed import Deployed
-from oncopinion.inference.genomic.model import GenomicModel
-from oncopinion.inference.lesions.model import LesionModel
+from oncopinion.inference.readers import readers
 from oncopinion.inference.served import ServedModel
-from oncopinion.knowledge.regions import is_genomic
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.errors import (
-    NoModelError,
     NotFoundError,
     UnavailableError,
     UnknownLabelError,
@@ -104,7 +101,7 @@ class InferenceService:
             idle = self._under_way < self._settings.max_batch_size
             return [_as_a_shadow(shadow, item)] if shadow and idle else []
         if item.HasField("as_in"):
-            models = [await self._deployed.as_in(item.as_in)]
+            models = [(await self._deployed.as_in(item.as_in)).as_in(item.as_in)]
         else:
             models = self._named(item.model) if item.model else self._readers(item, result)
             names = (model.version.name for model in models)
@@ -125,21 +122,8 @@ class InferenceService:
         raise NotFoundError(f"no such model is in service; the models are: {names}")
 
     def _readers(self, item: pb.PredictItem, result: pb.PredictResult) -> list[ServedModel]:
-        case = item.case
-        models = [model for model in self._deployed.champions.values() if model.reads(case)]
-        unread = [
-            name
-            for name, sent, kind in (
-                ("genomic findings", is_genomic(case), GenomicModel),
-                ("images", case.studies, LesionModel),
-            )
-            if sent and not any(isinstance(model, kind) for model in models)
-        ]
-        if not models:
-            raise NoModelError(
-                f"no model in service reads {' or '.join(unread)}; see `oncopinion model list`"
-            )
-        result.warnings.extend(f"No model in service reads the {name}." for name in unread)
+        models, warnings = readers(self._deployed.champions.values(), item.case)
+        result.warnings.extend(warnings)
         return models
 
 

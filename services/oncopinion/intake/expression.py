@@ -13,7 +13,7 @@ UNITS = {
     **dict.fromkeys(("reads", "numreads", "readcount", "counts"), pb.EXPRESSION_UNIT_READS),
 }
 # Among this many genes, some always lie far above any logarithm.
-_MANY_GENES, _LARGEST_LOGARITHM = 1000, 30
+_MANY_GENES, LARGEST_LOGARITHM = 1000, 30
 
 
 def expression_of(
@@ -29,7 +29,7 @@ def expression_of(
         raise UnsupportedDocumentError(
             f"{source} is gene expression, but of no gene that HGNC knows"
         )
-    if len(totals) >= _MANY_GENES and max(totals.values()) < _LARGEST_LOGARITHM:
+    if len(totals) >= _MANY_GENES and max(totals.values()) < LARGEST_LOGARITHM:
         raise _not_linear(source)
     genes = sorted(totals)
     return pb.Expression(unit=unit, genes=genes, values=map(totals.__getitem__, genes))

@@ -50,6 +50,12 @@ def _tables() -> _Tables:
     return _Tables(tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
 
 
+def cancer_types() -> set[str]:
+    """All that a model can be for."""
+    named = {name for _, types in _tables().rules for name in types}
+    return {*named, *_tables().oncotree.values()} - {"Unknown Primary"}
+
+
 @lru_cache(maxsize=4096)
 def classify_diagnosis(
     codings: tuple[Coding, ...], texts: tuple[str, ...]

@@ -48,7 +48,8 @@ class Flow(NamedTuple):
     edges: list[Edge]
 
 
-def flow(explanation: Explanation) -> Flow:
+def flow(explanation: Explanation, *, omics: bool = False) -> Flow:
+    """An omics model's clinical facts go straight to the answer, and may outweigh every gene."""
     genes = [gene for gene in explanation.genes[:_GENES] if gene.alterations]
     named = {gene.gene: gene.alterations[:_ALTERATIONS] for gene in genes}
     alterations = {name: _box(0, name) for names in named.values() for name in names}
@@ -67,6 +68,14 @@ def flow(explanation: Explanation) -> Flow:
             box = _box(2, route, words.direction(gene.contribution))
             weighed.append((box, gene.contribution))
             links.append((by_gene[gene.gene], box))
+    facts = [f for f in explanation.other_factors if omics and f.name != words.OTHER_GENES]
+    weighed += [
+        (_box(2, fact.name, words.direction(fact.contribution)), fact.contribution)
+        for fact in facts[: words.PATHWAYS]
+    ]
+    titles = list(_TITLES)
+    if omics:
+        titles[0], titles[2] = "Findings", "Pathways" + " and clinical facts" * bool(facts)
     end = _box(3, words.contrast(explanation), kind="end")
     columns = [[*alterations.values()], [*by_gene.values()], [box for box, _ in weighed], [end]]
     height = max(sum(box.height + _GAP for box in column) for column in columns)
@@ -86,7 +95,7 @@ def flow(explanation: Explanation) -> Flow:
     return Flow(
         _LEFTS[-1] + _WIDTHS[-1] + 2,
         _TOP + height,
-        [*zip(_LEFTS, _TITLES, strict=True)],
+        [*zip(_LEFTS, titles, strict=True)],
         boxes,
         edges,
     )

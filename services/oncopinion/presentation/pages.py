@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from oncopinion.presentation import words
+from oncopinion.presentation import charts, outcomes, words
 from oncopinion.presentation.flow import flow
 
 
@@ -25,7 +25,13 @@ def templates(package: str) -> Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        words=words, flow=flow, when=_when, style=Markup(style), policy=policy_for(style)
+        words=words,
+        outcomes=outcomes,
+        charts=charts,
+        flow=flow,
+        when=_when,
+        style=Markup(style),
+        policy=policy_for(style),
     )
     return environment
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Container
 
+from oncopinion.knowledge.profiles import TITLES, profiles_of
 from oncopinion.knowledge.regions import is_genomic
+from oncopinion.presentation import outcomes
 from oncopinion.v1 import case_pb2 as pb
 from oncopinion.v1 import evidence_pb2, image_pb2
 from oncopinion.v1.opinion_pb2 import (
@@ -13,6 +15,7 @@ from oncopinion.v1.opinion_pb2 import (
     VERDICT_DISMISS,
     Approval,
     Assessment,
+    ClassProbability,
     Explanation,
     Feedback,
     GeneContribution,
@@ -24,6 +27,7 @@ from oncopinion.v1.region_pb2 import Region
 RESEARCH = "For research use only."
 STABLE = 0.8  # The agreement from which a pathway is not called unstable.
 WORTH_A_WARNING = 0.25  # The chance of a type that the model cannot give.
+OTHER_GENES = "all other genes"  # The factor that stands for those that are not listed.
 PATHWAYS = 6  # That are shown.
 _GENES, _GENES_NAMED = 8, 12
 
@@ -84,11 +88,76 @@ def patient_line(case: pb.Case) -> str:
 def verdict(assessment: Assessment) -> str:
     """The first answer, never without its uncertainty."""
     prediction, recalled = assessment.prediction, assessment.HasField("recall")
+    if number := _as_a_number(prediction):
+        return "RECALLED; it gave " * recalled + number
     if not prediction.classes:
         return "RECALLED; it gave no answer" if recalled else "no answer"
     lead = "most likely" if prediction.confident else "uncertain; first is"
     top = prediction.classes[0]
     return f"{'RECALLED; it gave' if recalled else lead} {top.label} ({percent(top.probability)})"
+
+
+def _as_a_number(prediction: Prediction) -> str:
+    if prediction.HasField("survival"):
+        survival = prediction.survival
+        event = outcomes.within(survival, survival.horizon_months)
+        return f"{percent(survival.risk)} risk of {event}"
+    if prediction.HasField("estimate"):
+        return f"estimated {outcomes.estimated(prediction.estimate)}"
+    return ""
+
+
+def first_answer(prediction: Prediction) -> ClassProbability:
+    """As a label, by which two answers are the same or not. A number goes by its band."""
+    if prediction.HasField("survival"):
+        band = 10 * min(int(10 * prediction.survival.risk), 9)
+        label = f"risk of {band} to {band + 10}%"
+        return ClassProbability(label=label, probability=prediction.survival.risk)
+    if prediction.HasField("estimate"):
+        above = prediction.estimate.value > prediction.estimate.baseline
+        return ClassProbability(label=f"{'above' if above else 'below'} average")
+    return next(iter(prediction.classes), ClassProbability(label="(abstains)"))
+
+
+def is_omics(prediction: Prediction) -> bool:
+    return bool(prediction.basis.layers)
+
+
+def reads_alterations(assessment: Assessment) -> bool:
+    if layers := {layer.name for layer in assessment.prediction.basis.layers}:
+        return not layers.isdisjoint(("mutation", "amplification", "deletion"))
+    return bool(assessment.explanation.genes)
+
+
+def about_plausible(prediction: Prediction, noun: str = "answer") -> str:
+    level = f"{prediction.plausible_level:.0%}"
+    if is_omics(prediction):
+        return f"The plausible {noun}s are the fewest that together have a probability of {level}."
+    whom = f"{level} of patients of each type"
+    return f"The plausible {noun}s are chosen to hold the true one for {whom}."
+
+
+def qualifications(prediction: Prediction) -> list[str]:
+    """What must stand beside an answer in every form."""
+    return [*filter(None, [outcomes.era(prediction.survival), *prediction.cautions])]
+
+
+def profile_lines(case: pb.Case) -> dict[str, str]:
+    """By layer."""
+    return {
+        layer: f"{TITLES[layer][0].upper()}{TITLES[layer][1:]} in {profile.unit}: "
+        f"{len(profile.names):,} measured"
+        for layer, profile in profiles_of(case).items()
+    }
+
+
+def read_by(opinion: Opinion, layer: str) -> list[str]:
+    """The models whose answers rest on it."""
+    return [
+        one.model.name
+        for one in opinion.assessments
+        if any(known.name == layer and known.measured for known in one.prediction.basis.layers)
+    ]
 
 
 def direction(contribution: float) -> str:
@@ -118,15 +187,40 @@ def by_side(prediction: Prediction) -> list[str]:
 def findings_of(explanation: Explanation) -> list[tuple[str, float]]:
     """What contributed to a genomic answer."""
     parts = [(_alterations_of(gene), gene.contribution) for gene in explanation.genes[:_GENES]]
+    factors = {factor.name: factor.contribution for factor in explanation.other_factors}
     if rest := explanation.genes[_GENES:]:
-        parts.append((f"{len(rest)} more genes", sum(gene.contribution for gene in rest)))
-    return parts + [(factor.name, factor.contribution) for factor in explanation.other_factors]
+        name = OTHER_GENES if OTHER_GENES in factors else f"{len(rest)} more genes"
+        parts.append((name, factors.pop(name, 0) + sum(gene.contribution for gene in rest)))
+    return [*parts, *factors.items()]
+
+
+def why(assessment: Assessment) -> str:
+    if assessment.prediction.classes:
+        return f"Why {contrast(assessment.explanation)}"
+    return f"What weighed toward and against {contrast(assessment.explanation)}"
+
+
+def about_weights(assessment: Assessment) -> str:
+    explanation = assessment.explanation
+    sentences = (
+        f"Method: {explanation.method.rstrip('.')}.",
+        assessment.references
+        and "SD is the distance from the mean of this site's reference cohort.",
+        explanation.activity and f"Activity: {explanation.activity.rstrip('.')}.",
+    )
+    return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def interactions_of(explanation: Explanation) -> list[tuple[str, float]]:
+    return [(link.name, link.contribution) for link in explanation.subnetwork[:_GENES]]
 
 
 def _alterations_of(gene: GeneContribution) -> str:
     """A fusion has a contribution through each of its genes."""
     fused = any("::" in alteration for alteration in gene.alterations)
-    return some(list(gene.alterations)) + (f" (through {gene.gene})" if fused else "")
+    return (some(list(gene.alterations)) or gene.gene) + (
+        f" (through {gene.gene})" if fused else ""
+    )
 
 
 def some(names: list[str], most: int = 3) -> str:
@@ -192,7 +286,14 @@ def foremost(evidence: evidence_pb2.Evidence) -> list[evidence_pb2.EvidenceItem]
 
 
 def unused_findings(opinion: Opinion) -> dict[int, str]:
-    return {f.variant_index: f.reason for a in opinion.assessments for f in a.unused_findings}
+    """Those that no model counted."""
+    unused = [
+        {finding.variant_index: finding.reason for finding in one.unused_findings}
+        for one in opinion.assessments
+        if one.unused_findings or reads_alterations(one)
+    ]
+    first = next(iter(unused), {})
+    return {n: reason for n, reason in first.items() if all(n in other for other in unused)}
 
 
 def unused_images(opinion: Opinion) -> dict[int, str]:

@@ -14,6 +14,7 @@ import sqlalchemy as sql
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from oncopinion.bundle.files import Bundle
+from oncopinion.bundle.omics.references import References
 from oncopinion.knowledge.civic.releases import Releases
 from oncopinion.knowledge.panels import PANELS_FILE
 from oncopinion.platform import actions
@@ -177,6 +178,7 @@ def _copy_blobs(records: Store, source: Settings, target: Settings) -> int:
         except (NotFoundError, IntegrityError):
             missing += 1
     Releases(source).copy_to(Releases(target))
+    References(source).copy_to(References(target))
     with records.database.reading() as connection:
         for digest in connection.scalars(sql.select(opinion_pixels.c.digest).distinct()):
             try:

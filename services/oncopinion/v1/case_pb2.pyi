@@ -33,6 +33,8 @@ class _ExpressionUnitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Expres
     """Fragments or reads per kilobase and million."""
     EXPRESSION_UNIT_READS: _ExpressionUnit.ValueType  # 3
     """Reads, not normalized."""
+    EXPRESSION_UNIT_RPM: _ExpressionUnit.ValueType  # 4
+    """Reads per million."""
 
 class ExpressionUnit(_ExpressionUnit, metaclass=_ExpressionUnitEnumTypeWrapper):
     """A normalization within one sample."""
@@ -44,6 +46,8 @@ EXPRESSION_UNIT_FPKM: ExpressionUnit.ValueType  # 2
 """Fragments or reads per kilobase and million."""
 EXPRESSION_UNIT_READS: ExpressionUnit.ValueType  # 3
 """Reads, not normalized."""
+EXPRESSION_UNIT_RPM: ExpressionUnit.ValueType  # 4
+"""Reads per million."""
 Global___ExpressionUnit: _TypeAlias = ExpressionUnit  # noqa: Y015
 
 class _Sex:
@@ -375,6 +379,8 @@ class Case(_message.Message):
     CHARACTERISTICS_FIELD_NUMBER: _builtins.int
     EXPRESSION_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    MIRNA_FIELD_NUMBER: _builtins.int
+    METHYLATION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patient(self) -> Global___Patient:
         """Who the documents are about."""
@@ -419,6 +425,14 @@ class Case(_message.Message):
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabReport]:
         """The FHIR DiagnosticReports that hold the genomic results."""
 
+    @_builtins.property
+    def mirna(self) -> Global___Expression:
+        """MicroRNA in `specimen`. Its `genes` are miRBase's names in lower case, such as `hsa-mir-21`."""
+
+    @_builtins.property
+    def methylation(self) -> Global___Methylation:
+        """DNA methylation in `specimen`."""
+
     def __init__(
         self,
         *,
@@ -433,10 +447,12 @@ class Case(_message.Message):
         characteristics: _abc.Iterable[Global___Characteristic] | None = ...,
         expression: Global___Expression | None = ...,
         reports: _abc.Iterable[Global___LabReport] | None = ...,
+        mirna: Global___Expression | None = ...,
+        methylation: Global___Methylation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["expression", b"expression", "patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expression", b"expression", "methylation", b"methylation", "mirna", b"mirna", "patient", b"patient", "specimen", b"specimen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["characteristics", b"characteristics", "diagnoses", b"diagnoses", "expression", b"expression", "images", b"images", "notes", b"notes", "patient", b"patient", "reports", b"reports", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["characteristics", b"characteristics", "diagnoses", b"diagnoses", "expression", b"expression", "images", b"images", "methylation", b"methylation", "mirna", b"mirna", "notes", b"notes", "patient", b"patient", "reports", b"reports", "specimen", b"specimen", "studied", b"studied", "studies", b"studies", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -489,7 +505,7 @@ class Characteristic(_message.Message):
     DIAGNOSIS_FIELD_NUMBER: _builtins.int
     DISPUTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Such as `TMB`, `HER2` or `clinical stage`. The manual lists them."""
+    """Such as `TMB`, `HER2` or `drug`. The manual lists them; a table of covariates may add others."""
     value: _builtins.str
     """In one spelling for all sources, such as `positive`, `IIB` or `25 mm`."""
     number: _builtins.float
@@ -559,6 +575,36 @@ class Expression(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Expression: _TypeAlias = Expression  # noqa: Y015
+
+@_typing.final
+class Methylation(_message.Message):
+    """The methylation of each gene."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENES_FIELD_NUMBER: _builtins.int
+    BETA_VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def genes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Approved HGNC symbols, in order."""
+
+    @_builtins.property
+    def beta_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each gene, the methylated share from 0 to 1."""
+
+    def __init__(
+        self,
+        *,
+        genes: _abc.Iterable[_builtins.str] | None = ...,
+        beta_values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["beta_values", b"beta_values", "genes", b"genes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Methylation: _TypeAlias = Methylation  # noqa: Y015
 
 @_typing.final
 class Patient(_message.Message):

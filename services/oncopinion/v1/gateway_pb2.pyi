@@ -390,7 +390,7 @@ class ExplainContrastRequest(_message.Message):
     id: _builtins.str
     """`Opinion.id`."""
     model: _builtins.str
-    """Empty means the first model that gave an answer."""
+    """Empty means the first model that answered with classes."""
     @_builtins.property
     def contrast(self) -> _opinion_pb2.Contrast:
         """The two classes."""
@@ -506,7 +506,7 @@ class AskDifferentialRequest(_message.Message):
     id: _builtins.str
     """`Opinion.id`."""
     model: _builtins.str
-    """Empty means the first model that gave an answer."""
+    """Empty means the first model that answered with classes."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Two or more of the model's classes."""
@@ -664,7 +664,7 @@ class Replay(_message.Message):
     THIS_RUN_FIELD_NUMBER: _builtins.int
     RECALL_FIELD_NUMBER: _builtins.int
     probability_change: _builtins.float
-    """The largest change in any class's probability."""
+    """The largest change in any class's probability, or in the risk at the horizon."""
     first_run: _builtins.str
     """The device and precision at first, such as `cpu, int8`."""
     this_run: _builtins.str

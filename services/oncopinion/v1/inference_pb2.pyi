@@ -212,6 +212,8 @@ class Attribution(_message.Message):
     PATHWAYS_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
+    EDGES_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """The bundle whose card names the positions below."""
     score_change: _builtins.float
@@ -238,6 +240,14 @@ class Attribution(_message.Message):
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegionAttribution]:
         """For images: the lesions, most suspicious first."""
 
+    @_builtins.property
+    def edges(self) -> Global___SparseTensor:
+        """For an omics model: the card's edges. Shape [edges]."""
+
+    @_builtins.property
+    def activity(self) -> Global___SparseTensor:
+        """For an omics model: the activity of the card's nodes. Shape [nodes]."""
+
     def __init__(
         self,
         *,
@@ -249,10 +259,12 @@ class Attribution(_message.Message):
         pathways: Global___SparseTensor | None = ...,
         findings: _abc.Iterable[Global___CountedFinding] | None = ...,
         regions: _abc.Iterable[Global___RegionAttribution] | None = ...,
+        edges: Global___SparseTensor | None = ...,
+        activity: Global___SparseTensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "pathways", b"pathways", "sources", b"sources"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "contrast", b"contrast", "edges", b"edges", "pathways", b"pathways", "sources", b"sources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast", "digest", b"digest", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "regions", b"regions", "score_change", b"score_change", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "contrast", b"contrast", "digest", b"digest", "edges", b"edges", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "regions", b"regions", "score_change", b"score_change", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -806,7 +806,9 @@ Global___CompareShadowResponse: _TypeAlias = CompareShadowResponse  # noqa: Y015
 
 @_typing.final
 class AnswerPair(_message.Message):
-    """Two first answers. Besides a label, one may be `(abstains)` or `(fails)`."""
+    """Two first answers. Besides a label, one may be `(abstains)` or `(fails)`, a band of risk such as
+    `risk of 10 to 20%`, or for another number `above average` or `below average`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

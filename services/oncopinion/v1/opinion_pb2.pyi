@@ -70,6 +70,16 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     """Doppler, elastography, a split screen, or a picture too small to read."""
     ABSTENTION_REASON_UNFAMILIAR_IMAGE: _AbstentionReason.ValueType  # 11
     """The picture is unlike the training images, whatever its tags say."""
+    ABSTENTION_REASON_OTHER_DISEASE: _AbstentionReason.ValueType  # 12
+    """The recorded cancer is not the model's, or the specimen may be of another."""
+    ABSTENTION_REASON_OUTSIDE_POPULATION: _AbstentionReason.ValueType  # 13
+    """The model would mislead for such a patient, or never saw one."""
+    ABSTENTION_REASON_NO_REFERENCE: _AbstentionReason.ValueType  # 14
+    """The site has no reference cohort for these measurements."""
+    ABSTENTION_REASON_WRONG_SCALE: _AbstentionReason.ValueType  # 15
+    """The measurements are not on the reference cohort's scale."""
+    ABSTENTION_REASON_MISSING_INPUT: _AbstentionReason.ValueType  # 16
+    """A kind of measurement, a covariate or a drug that the model needs was not given."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -92,6 +102,16 @@ ABSTENTION_REASON_UNSUPPORTED_IMAGE: AbstentionReason.ValueType  # 10
 """Doppler, elastography, a split screen, or a picture too small to read."""
 ABSTENTION_REASON_UNFAMILIAR_IMAGE: AbstentionReason.ValueType  # 11
 """The picture is unlike the training images, whatever its tags say."""
+ABSTENTION_REASON_OTHER_DISEASE: AbstentionReason.ValueType  # 12
+"""The recorded cancer is not the model's, or the specimen may be of another."""
+ABSTENTION_REASON_OUTSIDE_POPULATION: AbstentionReason.ValueType  # 13
+"""The model would mislead for such a patient, or never saw one."""
+ABSTENTION_REASON_NO_REFERENCE: AbstentionReason.ValueType  # 14
+"""The site has no reference cohort for these measurements."""
+ABSTENTION_REASON_WRONG_SCALE: AbstentionReason.ValueType  # 15
+"""The measurements are not on the reference cohort's scale."""
+ABSTENTION_REASON_MISSING_INPUT: AbstentionReason.ValueType  # 16
+"""A kind of measurement, a covariate or a drug that the model needs was not given."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:
@@ -389,6 +409,7 @@ class Assessment(_message.Message):
     UNUSED_IMAGES_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
     RECALL_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
     notice: _builtins.str
     """The model's permitted use, to be shown with every result. It begins with any recall."""
     device: _builtins.str
@@ -427,6 +448,10 @@ class Assessment(_message.Message):
     def recall(self) -> Global___Recall:
         """Set if the version has been recalled since. Do not rely on this assessment then."""
 
+    @_builtins.property
+    def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReferenceCohort]:
+        """The site's cohorts that expression and the like were scored against."""
+
     def __init__(
         self,
         *,
@@ -441,16 +466,47 @@ class Assessment(_message.Message):
         unused_images: _abc.Iterable[Global___UnusedImage] | None = ...,
         precision: _builtins.str = ...,
         recall: Global___Recall | None = ...,
+        references: _abc.Iterable[Global___ReferenceCohort] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "explanation", b"explanation", "model", b"model", "outcome", b"outcome", "prediction", b"prediction", "recall", b"recall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "precision", b"precision", "prediction", b"prediction", "recall", b"recall", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings", "unused_images", b"unused_images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "device", b"device", "explanation", b"explanation", "model", b"model", "notice", b"notice", "outcome", b"outcome", "precision", b"precision", "prediction", b"prediction", "recall", b"recall", "references", b"references", "unsupported_labels", b"unsupported_labels", "unused_findings", b"unused_findings", "unused_images", b"unused_images"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["prediction", "abstention"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
+
+@_typing.final
+class ReferenceCohort(_message.Message):
+    """The mean and spread of each gene among a site's own tumors."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    layer: _builtins.str
+    """`expression`, `mirna` or `methylation`."""
+    digest: _builtins.str
+    """It names the content, so that a replay uses the same."""
+    description: _builtins.str
+    """Such as `expression in TPM of 120 tumors (Breast Cancer)`."""
+    def __init__(
+        self,
+        *,
+        layer: _builtins.str = ...,
+        digest: _builtins.str = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "digest", b"digest", "layer", b"layer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReferenceCohort: _TypeAlias = ReferenceCohort  # noqa: Y015
 
 @_typing.final
 class UnusedImage(_message.Message):
@@ -532,7 +588,7 @@ Global___Abstention: _TypeAlias = Abstention  # noqa: Y015
 
 @_typing.final
 class Prediction(_message.Message):
-    """A calibrated answer."""
+    """A calibrated answer: `classes`, or else `survival` or `estimate`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -545,12 +601,20 @@ class Prediction(_message.Message):
     RECORDED_DIAGNOSIS_FIELD_NUMBER: _builtins.int
     ASSUMED_PREVALENCE_FIELD_NUMBER: _builtins.int
     SIDES_FIELD_NUMBER: _builtins.int
+    SURVIVAL_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    CAUTIONS_FIELD_NUMBER: _builtins.int
+    STRATUM_FIELD_NUMBER: _builtins.int
     plausible_level: _builtins.float
-    """The share of patients of each class whose set is meant to hold their class, such as 0.9."""
+    """The share of patients of each class whose set is meant to hold their class, such as 0.9. For
+    an omics model the set is not conformal: it is the fewest classes that have this probability.
+    """
     confident: _builtins.bool
     """Whether the top probability reaches the card's threshold for a confident answer."""
     unsupported_probability: _builtins.float
     """For genomics: the estimated chance that the right answer is none of the classes."""
+    stratum: _builtins.str
+    """The group of similar training patients that this one falls in, if the model forms any."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassProbability]:
         """All the model's classes, most probable first. The probabilities sum to 1, and none is above
@@ -577,6 +641,18 @@ class Prediction(_message.Message):
     def sides(self) -> _containers.RepeatedCompositeFieldContainer[Global___SidePrediction]:
         """For images: the answer for each side that was read. `classes` is that of the most suspicious."""
 
+    @_builtins.property
+    def survival(self) -> Global___Survival:
+        """The answer of a model of time to an event."""
+
+    @_builtins.property
+    def estimate(self) -> Global___Estimate:
+        """The answer of a model of a number."""
+
+    @_builtins.property
+    def cautions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the answer assumes or lacks. To be shown with it."""
+
     def __init__(
         self,
         *,
@@ -589,14 +665,130 @@ class Prediction(_message.Message):
         recorded_diagnosis: Global___DiagnosisComparison | None = ...,
         assumed_prevalence: _abc.Iterable[Global___ClassProbability] | None = ...,
         sides: _abc.Iterable[Global___SidePrediction] | None = ...,
+        survival: Global___Survival | None = ...,
+        estimate: Global___Estimate | None = ...,
+        cautions: _abc.Iterable[_builtins.str] | None = ...,
+        stratum: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "recorded_diagnosis", b"recorded_diagnosis"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "estimate", b"estimate", "recorded_diagnosis", b"recorded_diagnosis", "survival", b"survival"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumed_prevalence", b"assumed_prevalence", "basis", b"basis", "classes", b"classes", "confident", b"confident", "plausible_labels", b"plausible_labels", "plausible_level", b"plausible_level", "recorded_diagnosis", b"recorded_diagnosis", "sides", b"sides", "unsupported_probability", b"unsupported_probability"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumed_prevalence", b"assumed_prevalence", "basis", b"basis", "cautions", b"cautions", "classes", b"classes", "confident", b"confident", "estimate", b"estimate", "plausible_labels", b"plausible_labels", "plausible_level", b"plausible_level", "recorded_diagnosis", b"recorded_diagnosis", "sides", b"sides", "stratum", b"stratum", "survival", b"survival", "unsupported_probability", b"unsupported_probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
+
+@_typing.final
+class Survival(_message.Message):
+    """The chance of an event over time, in months from the start of the training cohort's follow-up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    HORIZON_MONTHS_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    LOG_RELATIVE_HAZARD_FIELD_NUMBER: _builtins.int
+    CURVE_FIELD_NUMBER: _builtins.int
+    TREATMENT_ERA_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    """Such as `death from breast cancer`."""
+    horizon_months: _builtins.float
+    """The time that `risk` is for."""
+    risk: _builtins.float
+    """The chance of the event by then, were nothing else to end follow-up."""
+    log_relative_hazard: _builtins.float
+    """The model's score. A higher one means an earlier event."""
+    treatment_era: _builtins.str
+    """When and how the training patients were treated."""
+    @_builtins.property
+    def curve(self) -> _containers.RepeatedCompositeFieldContainer[Global___SurvivalPoint]:
+        """From month 0 on."""
+
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+        horizon_months: _builtins.float = ...,
+        risk: _builtins.float = ...,
+        log_relative_hazard: _builtins.float = ...,
+        curve: _abc.Iterable[Global___SurvivalPoint] | None = ...,
+        treatment_era: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve", "event", b"event", "horizon_months", b"horizon_months", "log_relative_hazard", b"log_relative_hazard", "risk", b"risk", "treatment_era", b"treatment_era"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Survival: _TypeAlias = Survival  # noqa: Y015
+
+@_typing.final
+class SurvivalPoint(_message.Message):
+    """One time on a survival curve."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MONTHS_FIELD_NUMBER: _builtins.int
+    SURVIVAL_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    months: _builtins.float
+    """The time."""
+    survival: _builtins.float
+    """The chance of no event so far."""
+    baseline: _builtins.float
+    """The same for the explanation's baseline, a patient with average values."""
+    def __init__(
+        self,
+        *,
+        months: _builtins.float = ...,
+        survival: _builtins.float = ...,
+        baseline: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "months", b"months", "survival", b"survival"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SurvivalPoint: _TypeAlias = SurvivalPoint  # noqa: Y015
+
+@_typing.final
+class Estimate(_message.Message):
+    """A number with its interval."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What is estimated."""
+    value: _builtins.float
+    """The estimate."""
+    low: _builtins.float
+    """The interval's start. Such intervals held nine in ten held-out values."""
+    high: _builtins.float
+    """Its end."""
+    baseline: _builtins.float
+    """The estimate for the explanation's baseline."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.float = ...,
+        low: _builtins.float = ...,
+        high: _builtins.float = ...,
+        baseline: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "high", b"high", "low", b"low", "name", b"name", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
 
 @_typing.final
 class SidePrediction(_message.Message):
@@ -669,6 +861,7 @@ class Basis(_message.Message):
     FUSION_GENES_FIELD_NUMBER: _builtins.int
     CALIBRATION_GROUP_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
     reported_findings_only: _builtins.bool
     """The documents do not say what was tested, so no gene was read as normal."""
     model_genes: _builtins.int
@@ -683,6 +876,10 @@ class Basis(_message.Message):
     """The group of reports that the probabilities and the set were calibrated on."""
     summary: _builtins.str
     """The above in plain words."""
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___LayerBasis]:
+        """For an omics model, in place of the fields on genes: each kind of input that it reads."""
+
     def __init__(
         self,
         *,
@@ -693,14 +890,45 @@ class Basis(_message.Message):
         fusion_genes: _builtins.int = ...,
         calibration_group: _builtins.str = ...,
         summary: _builtins.str = ...,
+        layers: _abc.Iterable[Global___LayerBasis] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "layers", b"layers", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Basis: _TypeAlias = Basis  # noqa: Y015
+
+@_typing.final
+class LayerBasis(_message.Message):
+    """How much of one kind of input was known."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    MEASURED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as `mutation`, `expression` or `clinical`."""
+    inputs: _builtins.int
+    """How many such inputs the model has."""
+    measured: _builtins.int
+    """How many were measured."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        inputs: _builtins.int = ...,
+        measured: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "measured", b"measured", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayerBasis: _TypeAlias = LayerBasis  # noqa: Y015
 
 @_typing.final
 class DiagnosisComparison(_message.Message):
@@ -771,6 +999,8 @@ class Explanation(_message.Message):
     BYPASS_SHARE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
+    SUBNETWORK_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     """The method and its baseline."""
     score_change: _builtins.float
@@ -781,6 +1011,8 @@ class Explanation(_message.Message):
     """The share of the genomic contribution, in absolute size, that passed through no pathway."""
     summary: _builtins.str
     """The main points in plain words."""
+    activity: _builtins.str
+    """What `PathwayContribution.activity` measures, if the model gives it."""
     @_builtins.property
     def contrast(self) -> Global___Contrast:
         """What is explained. `label` is always set."""
@@ -793,7 +1025,9 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def genes(self) -> _containers.RepeatedCompositeFieldContainer[Global___GeneContribution]:
-        """Every altered gene, largest first. With `other_factors`, they add up to `score_change`."""
+        """Every altered gene, largest first; of an omics model, 50 genes or microRNAs at most. With
+        `other_factors`, they add up to `score_change`.
+        """
 
     @_builtins.property
     def other_factors(self) -> _containers.RepeatedCompositeFieldContainer[Global___FactorContribution]:
@@ -809,6 +1043,10 @@ class Explanation(_message.Message):
         fields on genes and pathways are empty.
         """
 
+    @_builtins.property
+    def subnetwork(self) -> _containers.RepeatedCompositeFieldContainer[Global___Interaction]:
+        """For a model on a protein network: the interactions that carried most, largest first."""
+
     def __init__(
         self,
         *,
@@ -823,14 +1061,50 @@ class Explanation(_message.Message):
         bypass_share: _builtins.float = ...,
         summary: _builtins.str = ...,
         regions: _abc.Iterable[_region_pb2.Region] | None = ...,
+        subnetwork: _abc.Iterable[Global___Interaction] | None = ...,
+        activity: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["contrast", b"contrast"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bypass_share", b"bypass_share", "contrast", b"contrast", "genes", b"genes", "levels", b"levels", "method", b"method", "other_factors", b"other_factors", "pathways", b"pathways", "regions", b"regions", "residual", b"residual", "score_change", b"score_change", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "bypass_share", b"bypass_share", "contrast", b"contrast", "genes", b"genes", "levels", b"levels", "method", b"method", "other_factors", b"other_factors", "pathways", b"pathways", "regions", b"regions", "residual", b"residual", "score_change", b"score_change", "subnetwork", b"subnetwork", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Explanation: _TypeAlias = Explanation  # noqa: Y015
+
+@_typing.final
+class Interaction(_message.Message):
+    """What passed between two genes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    GENE_FIELD_NUMBER: _builtins.int
+    PARTNER_FIELD_NUMBER: _builtins.int
+    CONTRIBUTION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The two genes, such as `CDK4 and RB1`."""
+    gene: _builtins.str
+    """One of them."""
+    partner: _builtins.str
+    """The other."""
+    contribution: _builtins.float
+    """In both directions together."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        gene: _builtins.str = ...,
+        partner: _builtins.str = ...,
+        contribution: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contribution", b"contribution", "gene", b"gene", "name", b"name", "partner", b"partner"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Interaction: _TypeAlias = Interaction  # noqa: Y015
 
 @_typing.final
 class PathwayContribution(_message.Message):
@@ -845,6 +1119,7 @@ class PathwayContribution(_message.Message):
     ALTERATIONS_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
     GENES_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as `R-HSA-195721`."""
     name: _builtins.str
@@ -855,6 +1130,8 @@ class PathwayContribution(_message.Message):
     """The share of members that give it the same sign and at least half this size."""
     level: _builtins.int
     """Its level in the network; 1 is the most specific."""
+    activity: _builtins.float
+    """See `Explanation.activity`."""
     @_builtins.property
     def alterations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The patient's alterations under this pathway, the largest contributor first."""
@@ -873,12 +1150,15 @@ class PathwayContribution(_message.Message):
         alterations: _abc.Iterable[_builtins.str] | None = ...,
         level: _builtins.int = ...,
         genes: _abc.Iterable[_builtins.str] | None = ...,
+        activity: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_activity", b"_activity", "activity", b"activity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreement", b"agreement", "alterations", b"alterations", "contribution", b"contribution", "genes", b"genes", "id", b"id", "level", b"level", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_activity", b"_activity", "activity", b"activity", "agreement", b"agreement", "alterations", b"alterations", "contribution", b"contribution", "genes", b"genes", "id", b"id", "level", b"level", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__activity: _TypeAlias = _typing.Literal["activity"]  # noqa: Y015
+    _WhichOneofArgType__activity: _TypeAlias = _typing.Literal["_activity", b"_activity"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__activity) -> _WhichOneofReturnType__activity | None: ...
 
 Global___PathwayContribution: _TypeAlias = PathwayContribution  # noqa: Y015
 

@@ -15,7 +15,7 @@ from oncopinion.bundle.steps.encode import GROUPS, Encoded, Encoder
 from oncopinion.platform.errors import IntegrityError
 from oncopinion.v1.case_pb2 import Case
 
-_TOLERANCE = 1e-3
+TOLERANCE = 1e-3
 
 
 def pack_checks(cases: list[Case], tensors: Tensors) -> bytes:
@@ -48,11 +48,11 @@ def _run_batch(
     checks: Any,
     rows: NDArray[np.intp],
 ) -> None:
-    expected = {name: _unpack(packed)[rows] for name, packed in checks["tensors"].items()}
+    expected = {name: unpack(packed)[rows] for name, packed in checks["tensors"].items()}
     found = encoder.stack([encoded[row] for row in rows]) | {"contrast": expected["contrast"]}
     found |= graph.run(GraphOutputs, found)._asdict()
     for name, tensor in found.items():
-        if not np.allclose(tensor, expected[name], rtol=_TOLERANCE, atol=_TOLERANCE):
+        if not np.allclose(tensor, expected[name], rtol=TOLERANCE, atol=TOLERANCE):
             raise IntegrityError(f"{card.name} fails its check cases on {graph.device}: {name}")
     _require_fit(card, found)
 
@@ -74,7 +74,7 @@ def _require_fit(card: GenomicCard, found: Tensors) -> None:
         raise IntegrityError(f"the calibration of {card.name} does not fit its labels")
 
 
-def _unpack(packed: Mapping[str, Any]) -> NDArray[np.float32]:
+def unpack(packed: Mapping[str, Any]) -> NDArray[np.float32]:
     tensor = np.zeros(packed["shape"], dtype=np.float32)
     tensor.flat[packed["positions"]] = packed["values"]
     return tensor

@@ -99,6 +99,7 @@ class Exclusion(Strict):
     characteristic: str
     values: list[str]
     reason: str
+    gene: str = ""  # Its amplification or overexpression excludes too, if no result is on record.
 
 
 class Scope(Strict):
@@ -106,6 +107,8 @@ class Scope(Strict):
     only_by_name: bool = False
     treatment_era: str = ""
     exclusions: list[Exclusion] = []
+    not_metastatic: str = ""  # Why the model would mislead once the cancer has spread.
+    sex: Literal["female", "male"] | None = None  # Of all the patients that it learned from.
     min_measured: dict[Layer, Share] = {}  # Of a layer's inputs, for there to be an answer.
 
 
@@ -114,6 +117,7 @@ class OmicsDescription(Description):
 
     unsupported_labels: list[str] = []
     scope: Scope = Scope()
+    confident_probability: Share = 0.8
 
 
 class OmicsCard(OmicsDescription, Card):
@@ -124,6 +128,7 @@ class OmicsCard(OmicsDescription, Card):
     kind: Literal["omics"] = "omics"
     inputs: list[Input]
     ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}  # Of clinical numbers in training.
+    drugs: dict[str, list[int]] = {}  # By name, the set bits of each drug's fingerprint.
     head: Head
     attribution: Attribution
 

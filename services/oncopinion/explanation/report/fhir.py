@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from oncopinion.bundle.card import Card, Description
-from oncopinion.bundle.genomic.card import GenomicCard
+from oncopinion.bundle.lesions.card import LesionCard
 from oncopinion.platform.errors import InputError
-from oncopinion.presentation import words
+from oncopinion.presentation import outcomes, words
 from oncopinion.v1.case_pb2 import Patient
 from oncopinion.v1.opinion_pb2 import Assessment, Opinion
 
@@ -52,11 +52,12 @@ class _Resources:
         self._opinion, self._assessment, self._card = opinion, assessment, card
         self._stem = f"{opinion.id}.{assessment.model.name}"
         self._model = assessment.model.digest.removeprefix("sha256:")
-        self._of_the_report = isinstance(card, GenomicCard)
+        self._of_the_report = not isinstance(card, LesionCard)
         amended = self._of_the_report and bool(opinion.superseded_by)
         self._withdrawn = amended or assessment.HasField("recall")
         self._time = opinion.create_time.ToJsonString()
-        self._cautions = " ".join([*opinion.warnings, assessment.notice])
+        qualifications = words.qualifications(assessment.prediction)
+        self._cautions = " ".join([*opinion.warnings, assessment.notice, *qualifications])
         self._common = {
             # No clinician has verified it.
             "status": "entered-in-error" if self._withdrawn else "preliminary",
@@ -65,7 +66,7 @@ class _Resources:
 
     def entries(self, superseded: Sequence[Opinion]) -> Iterator[Json]:
         observations = dict(self._observations())
-        risks = {f"{self._stem}.risk": self._risk()} if self._assessment.prediction.classes else {}
+        risks = {f"{self._stem}.risk": self._risk(chances)} if (chances := self._chances()) else {}
         results = (
             observations | risks | {f"{self._stem}.report": self._report(observations, superseded)}
         )
@@ -82,23 +83,17 @@ class _Resources:
         answer = self._observation(
             "answer", f"Answer of the research model {assessment.model.name}"
         )
-        if not prediction.classes:
+        if not assessment.HasField("prediction"):
             reason = {"system": f"{_TERMS}/data-absent-reason", "code": "not-performed"}
             answer["dataAbsentReason"] = {"coding": [reason], "text": assessment.abstention.message}
         else:
-            answer["valueCodeableConcept"] = self._label(prediction.classes[0].label) | {
-                "text": words.verdict(assessment)
-            }
+            value, parts = self._value()
+            answer["valueCodeableConcept"] = value | {"text": words.verdict(assessment)}
             answer["component"] = [
-                _part(
-                    "probability",
-                    "Probability",
-                    valueQuantity=_percent(prediction.classes[0].probability),
-                ),
-                _part("confident", "Confident", valueBoolean=prediction.confident),
+                *parts,
                 *(
-                    _part("plausible", "Plausible answer", valueCodeableConcept=self._label(label))
-                    for label in prediction.plausible_labels
+                    _part("reference", "Reference cohort", valueString=one.digest)
+                    for one in assessment.references
                 ),
                 *(
                     _part(
@@ -141,6 +136,38 @@ class _Resources:
             ]
             yield f"{self._stem}.lesion{number}", lesion
 
+    def _value(self) -> tuple[Json, list[Json]]:
+        """The answer's code, if it has one, and its numbers."""
+        prediction = self._assessment.prediction
+        survival, estimate = prediction.survival, prediction.estimate
+        if prediction.HasField("survival"):
+            horizon = {"value": survival.horizon_months, "unit": "months", "system": _UCUM}
+            return {}, [
+                _part("risk", f"Risk of {survival.event}", valueQuantity=_percent(survival.risk)),
+                _part("horizon", "Within", valueQuantity=horizon | {"code": "mo"}),
+            ]
+        if prediction.HasField("estimate"):
+            value, low, high = (
+                {"value": float(f"{number:.4g}")}
+                for number in (estimate.value, estimate.low, estimate.high)
+            )
+            return {}, [
+                _part("estimate", estimate.name, valueQuantity=value),
+                _part("interval", "90% interval", valueRange={"low": low, "high": high}),
+            ]
+        return self._label(prediction.classes[0].label), [
+            _part(
+                "probability",
+                "Probability",
+                valueQuantity=_percent(prediction.classes[0].probability),
+            ),
+            _part("confident", "Confident", valueBoolean=prediction.confident),
+            *(
+                _part("plausible", "Plausible answer", valueCodeableConcept=self._label(label))
+                for label in prediction.plausible_labels
+            ),
+        ]
+
     def _observation(self, code: str, text: str) -> Json:
         return {
             "resourceType": "Observation",
@@ -154,7 +181,14 @@ class _Resources:
         system = f"urn:oncopinion:label:{self._assessment.model.name}"
         return {"coding": [{"system": system, "code": " ".join(label.split())}], "text": label}
 
-    def _risk(self) -> Json:
+    def _chances(self) -> list[tuple[str, float]]:
+        """The time is in the outcome's words, since `whenRange` is a range of ages."""
+        prediction = self._assessment.prediction
+        points = outcomes.milestones(prediction.survival) if prediction.survival.curve else ()
+        risks = [(outcomes.within(prediction.survival, p.months), 1 - p.survival) for p in points]
+        return risks + [(one.label, one.probability) for one in prediction.classes]
+
+    def _risk(self, chances: list[tuple[str, float]]) -> Json:
         scale = "Probabilities are percentages, from 0 to 100."
         return {
             "resourceType": "RiskAssessment",
@@ -163,11 +197,8 @@ class _Resources:
             "performer": _to(f"{self._model}.device"),
             "basis": self._sources(),
             "prediction": [
-                {
-                    "outcome": self._label(one.label),
-                    "probabilityDecimal": _percent(one.probability)["value"],
-                }
-                for one in self._assessment.prediction.classes
+                {"outcome": self._label(label), "probabilityDecimal": _percent(chance)["value"]}
+                for label, chance in chances
             ],
             "note": [{"text": words.as_markdown(f"{scale} {self._cautions}")}],
         }
@@ -231,7 +262,7 @@ class _Resources:
 
     def _model_card(self) -> Json:
         card = self._card.model_dump_json(
-            include={*Description.model_fields, "labels", "validation"}
+            include={*Description.model_fields, "labels", "validation", "scope"}
         )
         attachment = {
             "contentType": "application/json",

@@ -29,7 +29,8 @@ def card_of(opinion: pb.Opinion, name: str, url: str) -> dict[str, Any]:
         prediction = one.prediction
         paragraphs += [
             f"{one.model.name}: {words.verdict(one)}.",
-            f"Plausible: {', '.join(prediction.plausible_labels)}.",
+            f"Plausible: {', '.join(prediction.plausible_labels)}." * bool(prediction.classes),
+            *words.qualifications(prediction),
             prediction.recorded_diagnosis.summary,
             one.explanation.summary,
             prediction.basis.summary,
@@ -74,7 +75,9 @@ def feedback_of(stated: dict[str, Any]) -> pb.Feedback:
 
 def _answers(opinion: pb.Opinion) -> list[pb.Assessment]:
     return [
-        one for one in opinion.assessments if one.prediction.classes and not one.HasField("recall")
+        one
+        for one in opinion.assessments
+        if one.HasField("prediction") and not one.HasField("recall")
     ]
 
 

@@ -122,7 +122,8 @@ class CdsHooks:
             return False
         # An amended report that has lost its findings supersedes the opinion on them.
         amended = any(report.status in AMENDED for report in case.reports)
-        return amended or any(variant.status == VARIANT_STATUS_PRESENT for variant in case.variants)
+        found = any(variant.status == VARIANT_STATUS_PRESENT for variant in case.variants)
+        return amended or found or bool(case.diagnoses and case.expression.genes)
 
     async def _cards(self, asked: AskRequest, user: str, caller: Caller) -> list[dict[str, Any]]:
         opinion = (await self._site.call(asked, caller)).opinion

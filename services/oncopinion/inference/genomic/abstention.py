@@ -11,7 +11,7 @@ from oncopinion.v1 import case_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
 _SEXES = {case_pb2.SEX_FEMALE: "female", case_pb2.SEX_MALE: "male"}
-_WRONG_SPECIMENS = {
+WRONG_SPECIMENS = {
     case_pb2.SPECIMEN_KIND_PLASMA: "plasma, where variants from blood cells mix with the tumor's",
     case_pb2.SPECIMEN_KIND_BLOOD: "blood",
     case_pb2.SPECIMEN_KIND_BONE_MARROW: "bone marrow",
@@ -22,7 +22,7 @@ _WRONG_SPECIMENS = {
 def before_running(
     card: GenomicCard, case: case_pb2.Case, encoded: Encoded
 ) -> pb.Abstention | None:
-    if material := _WRONG_SPECIMENS.get(case.specimen.kind):
+    if material := WRONG_SPECIMENS.get(case.specimen.kind):
         return pb.Abstention(
             reason=pb.ABSTENTION_REASON_UNSUPPORTED_SPECIMEN,
             message=f"The specimen is {material}. The model knows solid tumor tissue only; "

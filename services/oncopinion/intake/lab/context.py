@@ -18,6 +18,7 @@ SPECIMEN = "specimentype specimen material sampletype sampleclass source"
 DIAGNOSIS = "diagnosis cancertype cancertypedetailed tumortype oncotreecode icd10"
 SEX = "sex gender patientsex"
 SEVERAL = "has more than one patient or sample; give it to `oncopinion batch`"
+CONTEXT = f"{SAMPLE} {PATIENT} {SPECIMEN} {DIAGNOSIS} {SEX}"
 _ONE_VALUE = f"{SAMPLE} {PATIENT} patientname dob dateofbirth specimen"
 
 

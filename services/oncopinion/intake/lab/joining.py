@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from oncopinion.intake.characteristics import settle
 from oncopinion.intake.conflicts import settle_variants
 from oncopinion.intake.lab.sample import Sample
 from oncopinion.intake.linking import goes_by, is_identified
+from oncopinion.knowledge.profiles import TITLES, profiles_of
 from oncopinion.platform.errors import InputError, MultiplePatientsError
 from oncopinion.v1 import case_pb2 as pb
 
@@ -29,8 +31,9 @@ def add_samples(case: pb.Case, samples: Sequence[Sample], *, linked: bool) -> No
             "FHIR and a laboratory's file both hold findings, and nothing shows them to be of one "
             "specimen; send one of them, or name the file's sample by the Specimen's id"
         )
-    if sum(part.HasField("expression") for part in (case, *(s.case for s in samples))) > 1:
-        raise InputError("several documents give gene expression; send one")
+    for layer, title in TITLES.items():
+        if sum(layer in profiles_of(part) for part in (case, *(s.case for s in samples))) > 1:
+            raise InputError(f"several documents give {title}; send one")
     for sample in samples:
         if not sample.case.specimen.ByteSize():
             sample.case.ClearField("specimen")
@@ -47,6 +50,10 @@ def add_samples(case: pb.Case, samples: Sequence[Sample], *, linked: bool) -> No
     variants = settle_variants(list(case.variants), notes)
     del case.variants[:]
     case.variants.extend(variants)
+    if any(sample.case.characteristics for sample in samples):
+        characteristics = settle(list(case.characteristics), notes)
+        del case.characteristics[:]
+        case.characteristics.extend(characteristics)
     case.notes.extend(notes)
 
 

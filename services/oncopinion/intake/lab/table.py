@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from typing import Any
 
 from oncopinion.intake.archives import check_unpacked_size
@@ -74,13 +74,19 @@ class Table:
         return [cell for cell in dict.fromkeys(cells) if not is_blank(cell)]
 
 
-def read_tables(source: Source, is_header: IsHeader) -> list[Table]:
-    """One table for text, or one for each sheet that has a header. `is_header` gets column keys."""
+def read_tables(source: Source, *headers: IsHeader) -> list[Table]:
+    """One table for text, or one for each sheet, under the first of `headers` that is found.
+
+    Each of them gets column keys.
+    """
     if source.format == "xlsx":
-        tables = (_under_header(source, rows, is_header, name) for name, rows in _sheets(source))
+        tables = (
+            next(filter(None, (_under_header(source, rows, one, name) for one in headers)), None)
+            for name, rows in _sheets(source)
+        )
         return [table for table in tables if table]
     _check_rows(source, max(map(source.content.count, b"\n\r")) - _HEADER_WITHIN)
-    for delimiter in "\t,;|":
+    for is_header, delimiter in product(headers, "\t,;|"):
         if table := _under_header(source, _delimited(source, delimiter), is_header, ""):
             return [table]
     return []

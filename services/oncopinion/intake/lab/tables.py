@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oncopinion.intake.formats import Source
-from oncopinion.intake.lab.context import SEVERAL, read_context
+from oncopinion.intake.lab import covariates, profile_tables
+from oncopinion.intake.lab.context import CONTEXT, SEVERAL, read_context
 from oncopinion.intake.lab.copy_number_table import CALLS, read_copy_number, sample_columns
 from oncopinion.intake.lab.expression_table import is_expression_header, read_expression
 from oncopinion.intake.lab.sample import Sample
@@ -26,6 +27,8 @@ _REFUSALS = (
         "segmentmean segmean nmajor numprobes nummark widepeaklimits",
         "is copy number by segment or region; first make it gene-level, for example with GISTIC2",
     ),
+    ("mirnaid mirna microrna", "is microRNA, but no column is titled `RPM`, for reads per million"),
+    ("beta betavalue mvalue", "is methylation, but no column is titled `gene`"),
     ("log2 log2ratio foldchange", "has copy-number ratios; give counts or calls from -2 to 2"),
     (
         GENE,
@@ -34,7 +37,7 @@ _REFUSALS = (
 )
 _KIND_OF_SHEET = re.compile(
     r"sheet|somatic|germline|variant|mutation|snv|indel|cn[va]|copy|fusion|negative|detected|vus|"
-    r"expression|rna|tpm",
+    r"expression|rna|tpm|methyl",
     re.IGNORECASE,
 )
 
@@ -45,15 +48,43 @@ def is_header(keys: Sequence[str]) -> bool:
 
 
 def read_table_samples(source: Source) -> list[Sample]:
-    tables = read_tables(source, lambda keys: is_header(keys) or is_expression_header(keys))
-    if not tables:
+    # A line of clinical facts may stand above a table of results, which is looked for first.
+    found = read_tables(source, _is_header_of_results, covariates.is_covariate_header)
+    tables = [table for table in found if _is_header_of_results(table.keys)]
+    clinical = [t for t in found if not (_is_header_of_results(t.keys) or _lists_genes(t))]
+    if not (tables or clinical):
         raise UnsupportedDocumentError(f"{source.name} {_why_not_read(source)}")
     if sum(not _KIND_OF_SHEET.search(table.sheet) for table in tables) > 1:
         raise MultiplePatientsError(
             f"{source.name} has several sheets of findings, which may be of different patients; "
             "name each for its kind of finding, or send one"
         )
-    return [_read(section) for table in tables for section in sections(table)]
+    samples = [_read(section) for table in tables for section in sections(table)]
+    return samples + [_read_covariates(table) for table in clinical]
+
+
+def _is_header_of_results(keys: Sequence[str]) -> bool:
+    return (
+        is_header(keys)
+        or is_expression_header(keys)
+        or profile_tables.is_mirna_header(keys)
+        or profile_tables.is_methylation_header(keys)
+    )
+
+
+def _lists_genes(table: Table) -> bool:
+    rows = table.titles, *(row for _, row in table.rows)
+    return any(column_key(cell) in _GENE_KEYS for row in rows for cell in row)
+
+
+def _read_covariates(table: Table) -> Sample:
+    row = covariates.as_one_row(table)
+    if row is table and len(table.rows) > 1:
+        raise MultiplePatientsError(f"{table.source.name} has several rows; send one patient's")
+    sample = read_context(row)
+    covariates.read_known(row, sample)
+    covariates.read_others(table, sample, CONTEXT)
+    return sample.finished()
 
 
 def sections(table: Table) -> list[Table]:
@@ -80,7 +111,12 @@ def _why_not_read(source: Source) -> str:
 
 def _read(table: Table) -> Sample:
     sample = read_context(table)
-    if table.columns(CHANGE):
+    covariates.read_known(replace(table, rows=[]), sample)
+    if profile_tables.is_mirna_header(table.keys):
+        profile_tables.read_mirna(table, sample)
+    elif profile_tables.is_methylation_header(table.keys) and not is_expression_header(table.keys):
+        profile_tables.read_methylation(table, sample)
+    elif table.columns(CHANGE):
         read_variant_list(table, sample)
     elif (column := table.column(f"{COPIES} {CALLS}")) is not None:
         read_copy_number(table, sample, column)

@@ -10,6 +10,7 @@ import orjson
 import sqlalchemy as sql
 
 from oncopinion.knowledge.naming import name_variant
+from oncopinion.knowledge.profiles import profiles_of
 from oncopinion.platform import actions, calls
 from oncopinion.platform.errors import InputError, NotFoundError, OncopinionError
 from oncopinion.platform.subjects import answering, names_of
@@ -168,9 +169,9 @@ class CaseService:
         )
         # A new marker, or a new model version with the same answer, is no news.
         answers = [
-            (p.classes[0].label, p.confident, p.recorded_diagnosis.agreement)
+            (words.first_answer(p).label, p.confident, p.recorded_diagnosis.agreement)
             for p in (assessment.prediction for assessment in opinion.assessments)
-            if p.classes
+            if p.ByteSize()
         ]
         caller, patient = calls.who(), words.patient_name(opinion.case)
         whose = caller.organization, caller.actor, request.user, patient
@@ -223,4 +224,5 @@ def _identities(case: Case) -> set[str]:
     """A case with no name is known by its content."""
     names = {name.rpartition("|")[2] for name in names_of(case.patient)} - {""}
     content = case.specimen.id, sorted(_alterations(case)), [image.pixels for image in case.images]
-    return names or {repr(content)}
+    profiles = [hash(tuple(profile.values)) for profile in profiles_of(case).values()]
+    return names or {repr((content, profiles))}

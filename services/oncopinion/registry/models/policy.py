@@ -7,7 +7,7 @@ from oncopinion.platform.errors import BundleRejectedError
 from oncopinion.platform.sections import PolicyRule
 
 # The measures that need no rule, with the sign of an improvement.
-_BETTER = {"accuracy": 1, "AUC": 1, "Dice": 1, "calibration error": -1}
+_BETTER = {"accuracy": 1, "AUC": 1, "Dice": 1, "C-index": 1, "Spearman": 1, "calibration error": -1}
 _BIAS = 0.02  # A bootstrap's interval may just miss its estimate.
 
 
