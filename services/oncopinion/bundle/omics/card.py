@@ -91,6 +91,7 @@ class Attribution(Strict):
     edges: list[tuple[int, int]] = []  # Pairs of sources that interact.
     activity: str = ""  # What `node_activity` measures.
     strata: list[str] = []
+    rlipp: dict[str, FiniteFloat] = {}  # By node: how much better it predicts than its children.
 
 
 class Exclusion(Strict):
@@ -109,7 +110,9 @@ class Scope(Strict):
     exclusions: list[Exclusion] = []
     not_metastatic: str = ""  # Why the model would mislead once the cancer has spread.
     sex: Literal["female", "male"] | None = None  # Of all the patients that it learned from.
-    min_measured: dict[Layer, Share] = {}  # Of a layer's inputs, for there to be an answer.
+    # Of a layer's inputs, for there to be an answer. For alterations it is 0.8 unless given.
+    min_measured: dict[Layer, Share] = {}
+    key_genes: list[str] = []  # Each must be measured in every layer that is needed.
 
 
 class OmicsDescription(Description):

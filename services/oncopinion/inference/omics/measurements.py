@@ -21,14 +21,20 @@ _NOUNS = {
 }
 _REMEDIES = {
     "mutation": "Say what was sequenced, in the report or with --assay, or use a broader panel.",
-    "amplification": "Send copy number for each gene, or a report that lists the genes studied.",
-    "deletion": "Send copy number for each gene, or a report that lists the genes studied.",
+    **dict.fromkeys(
+        ("amplification", "deletion"),
+        "Send a table with every gene's copy number, or have the report or the site's assay state "
+        "that copy number was tested.",
+    ),
     "expression": "Send a table of `gene` and `TPM` with the genes of the reference cohort.",
     "methylation": "Send a table of `gene` and `beta` with the genes of the reference cohort.",
     "mirna": "Send a table of `miRNA` and `RPM` with the names of the reference cohort.",
     "clinical": "Send them as FHIR, or as a table of `covariate` and `value`.",
 }
 _ENOUGH = 0.5  # Of one layer, where the card states no need.
+# In the graph an untested gene has no alteration, so a card must say if it can do with fewer.
+_ENOUGH_TESTED = 0.8
+_NEARLY_ALL = 0.9  # Under this share, an answer is never confident.
 # In the reference's standard deviations, for the median gene. Few genes leave more to chance.
 _SHIFTS, _CHANCE, _SCATTER = {"expression": 0.75, "mirna": 1.25, "methylation": 1.6}, 5, 2
 _SLOPES, _GENES_FOR_A_SLOPE = (0.5, 1.6), 100
@@ -87,6 +93,13 @@ def misfit(reference: Reference, logs: Floats) -> str | None:
 class Sufficiency:
     def __init__(self, card: OmicsCard, encoder: Encoder) -> None:
         self._card, self._columns = card, encoder.columns
+        needs = dict.fromkeys(ALTERATIONS, _ENOUGH_TESTED) | card.scope.min_measured
+        self.needs = {layer: needs[layer] for layer in self._columns if needs.get(layer)}
+        self._keys = [
+            column
+            for column, one in enumerate(card.inputs)
+            if one.name in card.scope.key_genes and one.layer in self.needs
+        ]
 
     def basis(self, encoded: Encoded, references: Mapping[Layer, Reference]) -> pb.Basis:
         counts = self._counts(encoded)
@@ -107,8 +120,11 @@ class Sufficiency:
         if lacking := self._facts_lacking(encoded):
             yield f"Not known, and taken as average: {lacking}."
         for layer, (measured, inputs) in self._counts(encoded).items():
-            if layer != "clinical" and measured < _ENOUGH * inputs:
-                yield f"Only {measured:,} of the model's {inputs:,} {_NOUNS[layer]} were measured."
+            known = f"Of the model's {inputs:,} {_NOUNS[layer]}, {measured:,} are known"
+            if layer in ALTERATIONS and measured < _NEARLY_ALL * inputs:
+                yield f"{known}. An alteration in the others could change this answer."
+            elif layer in REFERENCED and measured < _NEARLY_ALL * inputs:
+                yield f"{known}, and the others are taken as average."
 
     def refusal(self, encoded: Encoded) -> pb.Abstention | None:
         return next(self._refusals(encoded), None)
@@ -123,7 +139,7 @@ class Sufficiency:
             )
         molecular = [layer for layer in counts if layer != "clinical"] or [*counts]
         fullest = max(molecular, key=lambda layer: counts[layer][0] / counts[layer][1])
-        needs = {layer: s for layer, s in card.scope.min_measured.items() if layer in counts}
+        needs = {layer: share for layer, share in self.needs.items() if layer in counts}
         for layer, share in (needs or {fullest: _ENOUGH}).items():
             measured, inputs = counts[layer]
             if measured < (needed := int(np.ceil(round(share * inputs, 6)))):
@@ -136,6 +152,12 @@ class Sufficiency:
                     message=f"Of the model's {inputs:,} {_NOUNS[layer]}, {measured:,} are known, "
                     f"and it needs {needed:,}.{which} {_REMEDIES[layer]}",
                 )
+        for one in (card.inputs[column] for column in self._keys if not encoded.measured[column]):
+            yield pb.Abstention(
+                reason=pb.ABSTENTION_REASON_INSUFFICIENT_COVERAGE,
+                message=f"{one.name} is not known to be tested for {one.layer}, and the answer "
+                "turns on it. A result for that gene would lift this.",
+            )
         for column in self._columns.get("clinical", ()):
             name, value = card.inputs[column].name, encoded.values[column]
             least, most = np.float32(card.ranges.get(name, (-np.inf, np.inf)))

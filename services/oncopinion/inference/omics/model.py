@@ -58,7 +58,7 @@ class OmicsModel(ServedModel):
         if scope.only_by_name or layers.isdisjoint(sent):
             return False
         has_drug = "drug" not in layers or any(one.name == "drug" for one in case.characteristics)
-        return has_drug and scope.min_measured.keys() <= {*sent, "clinical", "drug"}
+        return has_drug and self._sufficiency.needs.keys() <= {*sent, "clinical", "drug"}
 
     def as_in(self, assessment: pb.Assessment) -> Self:
         pinned = copy(self)
