@@ -1,5 +1,6 @@
 """A torch module as an ONNX graph."""
 
+import io
 import logging
 import warnings
 from collections.abc import Sequence
@@ -52,3 +53,20 @@ def to_onnx(
         for part in parts:
             part.ClearField("metadata_props")
     return model
+
+
+def trace_to_onnx(module: torch.nn.Module, example: Tensors, outputs: Sequence[str]) -> bytes:
+    """For any batch. Tracing is many times faster than `to_onnx` on graphs of many small steps."""
+    content = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(map(torch.from_numpy, example.values())),
+            content,  # type: ignore[arg-type]
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*example, *outputs)},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return content.getvalue()

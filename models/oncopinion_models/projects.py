@@ -13,6 +13,11 @@ def load_project(name_or_path: str, data: Path, cache: Path | None = None) -> Pr
         from oncopinion_models.lesions.training import LesionProject
 
         return LesionProject(checked(LesionRecipe, values), data, cache)
+    if values.get("kind") == "omics":
+        from oncopinion_models.omics.recipe import OmicsRecipe
+        from oncopinion_models.omics.training import OmicsProject
+
+        return OmicsProject(checked(OmicsRecipe, values), data, cache)
     from oncopinion_models.genomic.recipe import Recipe
     from oncopinion_models.genomic.training import GenomicProject
 

@@ -55,7 +55,7 @@ class ExplainedNetwork(nn.Module):
         inputs = features.T[None]
         seen: Activations = network(inputs, tested[None])
         logits = seen.logits.mean(dim=0)
-        direction = _direction(logits[:-1], contrast.T)
+        direction = contrast_direction(logits[:-1], contrast.T)
         direction = torch.cat([direction, torch.zeros_like(direction[:1])])
 
         hidden_baseline = torch.relu(seen.hidden_baseline)
@@ -112,7 +112,7 @@ class ExplainedNetwork(nn.Module):
         return of_genes, torch.cat(contributions, dim=1)
 
 
-def _direction(logits: Tensor, contrast: Tensor) -> Tensor:
+def contrast_direction(logits: Tensor, contrast: Tensor) -> Tensor:
     """With no positive weight the best other class is taken; with no negative one, the mean."""
     labels = len(logits)
     top = (torch.arange(labels)[:, None] == (logits + _FAR * contrast).argmax(dim=0)).to(
