@@ -2,27 +2,38 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any, Protocol
 
-from oncopinion.bundle.card import Card, Figures
+from oncopinion.bundle.card import Card, Description, Figures
 from oncopinion.bundle.files import CARD, Bundle
+from oncopinion.bundle.omics.references import References
 from oncopinion.bundle.tracking import log_bundle
 from oncopinion.client import Client
-from oncopinion.platform.sections import Strict
+from oncopinion.knowledge.panels import Panels
 from oncopinion.platform.settings import Settings, load_settings
 from oncopinion.platform.tracking import experiment_id, mlflow_client, mlflow_failures
+from oncopinion_models.validation.findings import Findings
+from oncopinion_models.validation.report import REPORT, write_report
 
 Log = Callable[[str], None]
 OnLoss = Callable[[float], None]
+
+
+class AnyRecipe(Protocol):
+    @property
+    def card(self) -> Description: ...
+
+    def model_dump(self, *, mode: str, exclude: set[str]) -> dict[str, Any]: ...
 
 
 class Project(Protocol):
     """A recipe with its data."""
 
     @property
-    def recipe(self) -> Strict: ...
+    def recipe(self) -> AnyRecipe: ...
 
     @property
     def name(self) -> str: ...
@@ -30,6 +41,8 @@ class Project(Protocol):
     def train(self, on_loss: OnLoss, log: Log) -> Bundle: ...
 
     def validate(self, client: Client, log: Log) -> Figures: ...
+
+    def findings(self, client: Client, log: Log) -> Findings: ...
 
 
 def train_bundle(project: Project, out: Path, settings: Settings, log: Log) -> Bundle:
@@ -42,8 +55,7 @@ def train_bundle(project: Project, out: Path, settings: Settings, log: Log) -> B
                 client.log_param(run, f"{section}.{name}", value)
         losses: list[float] = []
         try:
-            bundle = _validated(project.train(losses.append, log), project, log)
-            bundle.write(out)
+            bundle = _validated(project.train(losses.append, log), project, out, log)
         except BaseException:
             client.set_terminated(run, "FAILED")
             raise
@@ -60,6 +72,8 @@ def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
     with TemporaryDirectory() as home:
         bundles = [bundle] if bundle else settings.bundles
         scratch = settings.apart(Path(home)).model_copy(update={"bundles": bundles})
+        References(settings).copy_to(References(scratch))
+        Panels(scratch.home).add(Panels(settings.home).current())
         with Client(in_process=True, settings=scratch) as client:
             yield client
 
@@ -68,9 +82,17 @@ def with_card(bundle: Bundle, card: Card) -> Bundle:
     return Bundle({**bundle.files, CARD: card.model_dump_json(indent=1).encode()})
 
 
-def _validated(bundle: Bundle, project: Project, log: Log) -> Bundle:
+def _validated(bundle: Bundle, project: Project, out: Path, log: Log) -> Bundle:
     with TemporaryDirectory() as folder:
         bundle.write(Path(folder))
         with scratch_client(Path(folder)) as client:
-            figures = project.validate(client, log) | bundle.card.validation
-    return with_card(bundle, bundle.card.model_copy(update={"validation": figures}))
+            further = project.validate(client, log) | bundle.card.validation
+            findings = project.findings(client, log)
+    figures = {
+        "validation": further | findings.validation,
+        "cross_validation": bundle.card.cross_validation | findings.cross_validation,
+    }
+    bundle = with_card(bundle, bundle.card.model_copy(update=figures))
+    bundle.write(out)
+    write_report(out / REPORT, bundle.card, replace(findings, digest=bundle.digest), further)
+    return bundle

@@ -23,6 +23,8 @@ from oncopinion_models.genomic.study import Study, load_study
 from oncopinion_models.genomic.validation import validate_model
 from oncopinion_models.genomic.wiring import wire_pathways
 from oncopinion_models.runs import Log, OnLoss
+from oncopinion_models.validation.findings import Findings
+from oncopinion_models.validation.held_out import examine_genomic
 
 
 class GenomicProject:
@@ -35,6 +37,9 @@ class GenomicProject:
 
     def validate(self, client: Client, log: Log) -> Figures:
         return validate_model(client, self._study, log)
+
+    def findings(self, client: Client, log: Log) -> Findings:
+        return examine_genomic(client, self._study, log)
 
 
 def lay_out(recipe: Recipe, step: EncodeStep, labels: int) -> Layout:

@@ -27,6 +27,7 @@ class Example:
     pixel_mm: float | None
     birads: str
     lot: float  # From 0 to 1, the same for all images of a patient.
+    patient: str = ""
 
     @property
     def has_lesion(self) -> bool:
@@ -102,6 +103,7 @@ def _example(
         pixel_mm=float(row["pixel_mm"]) if row.get("pixel_mm") else None,
         birads=row.get("birads", ""),
         lot=(digest % 10 * 10 + digest // 10 % 10 + 0.5) / 100,
+        patient=f"{cohort}/{patient}",
     )
 
 

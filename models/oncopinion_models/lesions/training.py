@@ -18,6 +18,8 @@ from oncopinion_models.lesions.reader import Reader
 from oncopinion_models.lesions.recipe import LesionRecipe
 from oncopinion_models.lesions.validation import validate_model
 from oncopinion_models.runs import Log, OnLoss
+from oncopinion_models.validation.findings import Findings
+from oncopinion_models.validation.held_out import examine_images
 
 
 class LesionProject:
@@ -38,6 +40,9 @@ class LesionProject:
 
     def validate(self, client: Client, log: Log) -> Figures:
         return validate_model(client, self.recipe, self.split, log)
+
+    def findings(self, client: Client, log: Log) -> Findings:
+        return examine_images(client, self.name, self.split, log)
 
     def reader(self, on_loss: OnLoss, log: Log) -> Reader:
         transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]

@@ -1,7 +1,7 @@
 """The plain models that a network has to beat. Each is tuned on its own training patients."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,28 +24,24 @@ _RARE_CLASS = 1e-6
 
 
 def predict_controls(
-    features: Array, is_clinical: Array, outcome: Outcome, tests: Sequence[Array]
-) -> dict[str, list[Array]]:
-    """Fitted on `features`, for each table of `tests`."""
-    linear, boosting = fit_linear(features, outcome, is_clinical), fit_boosting(features, outcome)
-    found = {LINEAR: [*map(linear, tests)], BOOSTING: [*map(boosting, tests)]}
+    features: Array, is_clinical: Array, outcome: Outcome, test: Array
+) -> dict[str, Array]:
+    """Fitted on `features`, for the rows of `test`."""
+    emphasis = np.where(is_clinical, _CLINICAL_SCALE, 1).astype(np.float32)
+    found = {
+        LINEAR: fit_linear(features, outcome, emphasis)(test),
+        BOOSTING: fit_boosting(features, outcome)(test),
+    }
     if is_clinical.any():
-        found[CLINICAL] = predict_clinical(
-            features[:, is_clinical], outcome, [test[:, is_clinical] for test in tests]
-        )
+        found[CLINICAL] = fit_linear(features[:, is_clinical], outcome)(test[:, is_clinical])
     return found
 
 
-def predict_clinical(covariates: Array, outcome: Outcome, tests: Sequence[Array]) -> list[Array]:
-    return [*map(fit_linear(covariates, outcome, np.zeros(covariates.shape[1], bool)), tests)]
-
-
-def fit_linear(features: Array, outcome: Outcome, is_clinical: Array) -> Predictor:
+def fit_linear(features: Array, outcome: Outcome, emphasis: Array | float = 1) -> Predictor:
     """Logistic, Cox or least-squares regression, with a ridge penalty chosen by inner folds."""
     scale = _scaler(features)
     x = scale(features)
     penalties = _PENALTIES * max(float(x.var(0).sum()), 1e-6)
-    emphasis = np.where(is_clinical, _CLINICAL_SCALE, 1).astype(np.float32)
     x *= emphasis
     splits = folds(outcome, INNER_FOLDS, seed=0)
     paths = [ridge_path(x[train], outcome[train], penalties) for train, _ in splits]

@@ -27,11 +27,6 @@ class RiskGroups(NamedTuple):
     p: float
 
 
-def one_against_rest(outcome: Outcome, position: int) -> Outcome:
-    labels = ("other", outcome.labels[position])
-    return outcomes.classes(outcome.patients, outcome.values == position, labels)
-
-
 def observed(outcome: Outcome) -> tuple[float, float, float] | None:
     """The share with the last class or the event, or the mean, with its interval. There is none
     if follow-up ends before the horizon with patients still alive."""

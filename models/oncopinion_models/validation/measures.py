@@ -27,18 +27,18 @@ def measures_of(outcome: Outcome) -> list[Measure]:
         return [Measure("Spearman", _spearman), Measure("mean absolute error", _error, -1)]
     if len(outcome.labels) == 2:
         return [Measure("AUC", _auc), accuracy, *calibration]
-    return [accuracy, Measure("macro-F1", _macro_f1), brier]
+    return [accuracy, Measure("macro-F1", _macro_f1), Measure("macro-AUC", _macro_auc), brier]
 
 
 def _mean(values: Array, weights: Array) -> Array:
     return np.asarray(weights @ values / weights.sum(1))
 
 
-def _ranks(values: Array, weights: Array) -> Array:
-    """The weight below each value, and half of that equal to it."""
-    order = np.argsort(values)
+def _ranks(values: Array, among: Array, weights: Array) -> Array:
+    """The weight of those in `among` that are below each value, and half of those equal to it."""
+    order = np.argsort(among)
     below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
-    first, last = (values[order].searchsorted(values, side) for side in ("left", "right"))
+    first, last = (among[order].searchsorted(values, side) for side in ("left", "right"))
     return np.asarray(below[:, first] + below[:, last]) / 2
 
 
@@ -48,10 +48,22 @@ def _yes_or_no(outcome: Outcome) -> tuple[Array, Array]:
     return outcome.values == 1, np.ones(len(outcome))
 
 
+def _separation(scores: Array, happened: Array, weights: Array) -> Array:
+    yes, no = weights[:, happened], weights[:, ~happened]
+    beaten = _ranks(scores[happened], scores[~happened], no)
+    return np.asarray((yes * beaten).sum(1) / (yes.sum(1) * no.sum(1)))
+
+
 def _auc(outcome: Outcome, predictions: Array, weights: Array) -> Array:
     happened, known = _yes_or_no(outcome)
-    yes, no = weights * (known * happened), weights * (known * ~happened)
-    return np.asarray((yes * _ranks(predictions[:, -1], no)).sum(1) / (yes.sum(1) * no.sum(1)))
+    return _separation(predictions[:, -1], happened, weights * known)
+
+
+def _macro_auc(outcome: Outcome, predictions: Array, weights: Array) -> Array:
+    """Each class that the patients have against the rest."""
+    present = np.unique(outcome.values)
+    areas = [_separation(predictions[:, n], outcome.values == n, weights) for n in present]
+    return np.asarray(np.ma.masked_invalid(areas).mean(0).filled(np.nan))
 
 
 def _brier(outcome: Outcome, predictions: Array, weights: Array) -> Array:
@@ -86,7 +98,7 @@ def _concordance(outcome: Outcome, predictions: Array, weights: Array) -> Array:
 
 def _spearman(outcome: Outcome, predictions: Array, weights: Array) -> Array:
     middle = weights.sum(1, keepdims=True) / 2
-    one, other = (_ranks(each, weights) - middle for each in (outcome.values, predictions[:, 0]))
+    one, other = (_ranks(x, x, weights) - middle for x in (outcome.values, predictions[:, 0]))
     spread = np.sqrt((weights * one**2).sum(1) * (weights * other**2).sum(1))
     return np.asarray((weights * one * other).sum(1) / np.maximum(spread, 1e-12))
 

@@ -51,6 +51,7 @@ def cross_validate(
     return {
         name: Predicted(np.concatenate([result[name] for result in results])[order])
         for name in results[0]
+        if all(name in result for result in results)
     }
 
 

@@ -89,6 +89,12 @@ def verdict(lead: Figure) -> str:
     return "ahead" if lead.low > 0 else "behind" if lead.high < 0 else "level"
 
 
+def by_chance(measure: Measure, outcome: Outcome, predictions: Array) -> float:
+    """What these predictions would score if they had nothing to do with the outcomes."""
+    ones = np.ones((1, len(outcome)))
+    return float(np.mean([measure.of(outcome.shuffled(n), predictions, ones) for n in range(200)]))
+
+
 def _weights(outcome: Outcome) -> Array:
     """The first row is the cohort as it is."""
     return np.vstack([np.ones(len(outcome)), patient_counts(outcome, _RESAMPLES, seed=0)])
@@ -102,9 +108,7 @@ def _values(measure: Measure, outcome: Outcome, predicted: Predicted, weights: A
         [measure.of(outcome[rows], its, weights[:, rows]) for rows, its in predicted.rounds]
     )
     apparent, sign = measure.of(outcome, predicted.apparent, weights), measure.better
-    chance = np.mean(
-        [measure.of(outcome.shuffled(seed), predicted.apparent, weights[:1]) for seed in range(50)]
-    )
+    chance = by_chance(measure, outcome, predicted.apparent)
     return sign * plus_632(sign * apparent, sign * rounds.mean(0).filled(np.nan), sign * chance)
 
 

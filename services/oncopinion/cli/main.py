@@ -27,6 +27,7 @@ for command in (
     operations.restore,
     modeling.train,
     modeling.validate,
+    modeling.compare,
     modeling.ablate,
 ):
     app.command()(command)

@@ -1,7 +1,7 @@
 """The commands that make and measure models."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +9,13 @@ import orjson
 import typer
 
 from oncopinion.cli import options
+from oncopinion.cli.opinions import cases_in
 from oncopinion.cli.terminal import errors, output, plain, table
-from oncopinion.platform.errors import ConfigurationError
+from oncopinion.platform.errors import ConfigurationError, InputError
 
 if TYPE_CHECKING:
     from oncopinion.bundle.card import Figures
+    from oncopinion.client import Client
 
 Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")]
 Data = Annotated[
@@ -50,16 +52,73 @@ def train(
 
 
 def validate(
-    recipe: Recipe, data: Data, json: options.Json = False, server: options.Server = None
+    model: Annotated[
+        str, typer.Argument(help="With --data, a recipe. With --cases, a model's name or bundle.")
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="The folder of the recipe's paths."),
+    ] = None,
+    cases: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="Your own cohort, in a form that `batch` reads."),
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A table of those cases' outcomes."),
+    ] = None,
+    covariate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column of --labels for the controls; repeatable."),
+    ] = None,
+    assay: options.AssayName = None,
+    report: Annotated[
+        Path, typer.Option(dir_okay=False, metavar="F.html", help="Where to write the report.")
+    ] = Path("build/validation.html"),
+    cache: Cache = None,
+    json: options.Json = False,
+    server: options.Server = None,
 ) -> None:
-    """Send the recipe's test patients through the service, and score the answers."""
-    with _training_extra():
-        from oncopinion_models.projects import load_project
-        from oncopinion_models.runs import scratch_client
+    """Score a model beside plain controls, on its recipe's patients or on your own."""
+    if bool(data) == bool(cases or labels or covariate or assay) or bool(cases) != bool(labels):
+        raise InputError("give --data alone for a recipe, or --cases and --labels for your cohort")
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError("--report must name an .html file")
 
-        project = load_project(recipe, data)
-    with options.connect(server) if server else scratch_client() as client:
-        _report(project.validate(client, _progress), json=json)
+    def connect(bundle: Path | None) -> AbstractContextManager["Client"]:
+        return options.connect(server) if server else scratch_client(bundle)
+
+    with _training_extra():
+        from oncopinion_models.runs import scratch_client
+        from oncopinion_models.validation.commands import validate_at_site, validate_recipe
+
+        if data:
+            figures = validate_recipe(model, data, cache, connect, report, _progress)
+        elif cases and labels:
+            documents, tested = (
+                cases_in(cases.resolve(), labels.resolve()),
+                options.read_assay(assay),
+            )
+            figures = validate_at_site(
+                model, documents, labels, covariate or [], tested, connect, report, _progress
+            )
+    _report(figures, json=json)
+    errors.print(plain(f"Wrote {report}"), soft_wrap=True)
+
+
+def compare(
+    data: Data,
+    recipes: Annotated[
+        list[str] | None, typer.Argument(help="Omics recipes. Default: all that are shipped.")
+    ] = None,
+    cache: Cache = None,
+) -> None:
+    """Print a Markdown table of omics recipes beside their controls."""
+    with _training_extra():
+        from oncopinion_models.validation import comparison
+
+    for line in comparison.compare(recipes or [], data, cache, _progress):
+        typer.echo(line)
 
 
 def ablate(
@@ -102,7 +161,7 @@ def _print_figures(figures: "Figures") -> None:
     for name, measures in figures.items():
         for position, (measure, figure) in enumerate(measures.items()):
             listing.add_row(
-                "" if position else name,
+                plain("" if position else name),
                 measure,
                 f"{figure.value:.3f}",
                 f"{figure.low:.3f} to {figure.high:.3f}",

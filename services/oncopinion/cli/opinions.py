@@ -162,7 +162,7 @@ def batch(
     target = out.resolve()
     if target == cohort.resolve():
         raise InputError("--out names the input")
-    cases = _cases(cohort.resolve(), target)
+    cases = cases_in(cohort.resolve(), target)
     if not cases:
         raise InputError(f"{cohort} holds no cases")
     counts: Counter[str] = Counter()
@@ -189,7 +189,7 @@ def batch(
     errors.print(plain(f"{summary}; written to {out}"), soft_wrap=True)
 
 
-def _cases(cohort: Path, target: Path) -> Mapping[str, Path | list[bytes]]:
+def cases_in(cohort: Path, target: Path) -> Mapping[str, Path | list[bytes]]:
     from oncopinion.intake.lab.cbioportal import STUDY_MARK, split_study
     from oncopinion.intake.lab.cohorts import split_variant_list
     from oncopinion.knowledge.panels import Panels
