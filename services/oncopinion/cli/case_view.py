@@ -10,6 +10,7 @@ from oncopinion.knowledge.naming import name_variant
 from oncopinion.knowledge.regions import is_genomic
 from oncopinion.presentation.words import (
     counted_first,
+    is_sequenced,
     note_kind,
     origin,
     patient_line,
@@ -148,7 +149,7 @@ def case_view(case: pb.Case) -> RenderableType:
         plain(patient_line(case), "bold"),
         *(diagnoses(case) if is_genomic(case) or case.diagnoses else ()),
         *characteristics(case),
-        *((*findings(case, {}), *_tested(case)) if is_genomic(case) else ()),
+        *((*findings(case, {}), *_tested(case)) if is_sequenced(case) else ()),
         *(images(case, {}) if case.studies else ()),
         *notes(case),
     )

@@ -45,7 +45,7 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
             ]
         parts += _limits(assessment)
     parts += case_view.characteristics(case, _FINDINGS)
-    if is_genomic(case):
+    if words.is_sequenced(case):
         parts += case_view.findings(case, words.unused_findings(opinion), _FINDINGS)
     if opinion.HasField("evidence"):
         parts += _evidence(opinion.evidence)

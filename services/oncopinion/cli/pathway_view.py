@@ -32,7 +32,7 @@ def why_by_pathway(assessment: pb.Assessment) -> Iterator[RenderableType]:
             activity = f", activity {pathway.activity:+.1f}" * pathway.HasField("activity")
             title = Text.assemble(pathway.name, (f" {pathway.id}{activity}", "dim"))
             listing.add_row(
-                Group(title, Padding(plain(words.some(list(pathway.alterations))), (0, 0, 0, 2))),
+                Group(title, Padding(plain(words.behind(pathway, omics=is_omics)), (0, 0, 0, 2))),
                 weight(pathway.contribution, abs(pathways[0].contribution)),
                 f"{pathway.agreement:.0%}"
                 + ("" if pathway.agreement >= words.STABLE else "\nunstable"),

@@ -6,7 +6,7 @@ from oncopinion.bundle.genomic.card import Attribution, Source
 from oncopinion.bundle.omics.card import OmicsCard
 from oncopinion.bundle.tensors import from_sparse
 from oncopinion.explanation.pathways import PathwayExplainer, summarize
-from oncopinion.presentation.words import OTHER_GENES
+from oncopinion.presentation.words import OTHER_GENES, STABLE
 from oncopinion.v1 import inference_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
@@ -47,6 +47,9 @@ class OmicsExplainer:
         self._add_activity(explanation, attribution)
         self._add_subnetwork(explanation, attribution)
         explanation.summary = summarize(explanation)
+        first = next((p for p in explanation.pathways if p.contribution > 0), None)
+        if first and first.agreement < STABLE:
+            explanation.summary += " Separately trained networks disagree on that."
         if rest := explanation.genes[MAX_GENES:]:
             total = sum(gene.contribution for gene in rest)
             explanation.other_factors.add(name=OTHER_GENES, contribution=total)

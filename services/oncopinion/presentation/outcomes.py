@@ -2,8 +2,6 @@
 
 from oncopinion.v1.opinion_pb2 import Estimate, Survival, SurvivalPoint
 
-_MILESTONES = (0.5, 1, 1.5)  # In horizons.
-
 
 def span(months: float) -> str:
     count, unit = (months / 12, "year") if months % 12 == 0 else (round(months, 1), "month")
@@ -17,9 +15,12 @@ def within(survival: Survival, months: float) -> str:
 def milestones(survival: Survival) -> list[SurvivalPoint]:
     """The horizon, with a time before and after it."""
     later = [point for point in survival.curve if point.months]
+    horizon = survival.horizon_months
+    step = 12 if horizon >= 24 else 1
+    before, after = (step * round(share * horizon / step) for share in (0.5, 1.5))
     nearest = (
-        min(later, key=lambda point: abs(point.months - share * survival.horizon_months))
-        for share in _MILESTONES
+        min(later, key=lambda point: abs(point.months - months))
+        for months in (before, horizon, after)
     )
     return [*{point.months: point for point in nearest}.values()]
 
@@ -29,7 +30,7 @@ def era(survival: Survival) -> str:
 
 
 def estimated(estimate: Estimate) -> str:
-    return f"{estimate.name} {estimate.value:.3g} ({estimate.low:.3g} to {estimate.high:.3g})"
+    return f"{estimate.name}: {estimate.value:.3g} ({estimate.low:.3g} to {estimate.high:.3g})"
 
 
 def about_estimate(estimate: Estimate) -> str:

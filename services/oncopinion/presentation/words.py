@@ -20,6 +20,7 @@ from oncopinion.v1.opinion_pb2 import (
     Feedback,
     GeneContribution,
     Opinion,
+    PathwayContribution,
     Prediction,
 )
 from oncopinion.v1.region_pb2 import Region
@@ -65,6 +66,11 @@ def origin(variant: pb.Variant) -> str:
 
 def approver(approval: Approval) -> str:
     return approval.approver + " for evaluation" * approval.for_evaluation
+
+
+def is_sequenced(case: pb.Case) -> bool:
+    """A profile that comes alone is not a sequencing report with nothing in it."""
+    return is_genomic(case) and bool(case.variants or case.studied or not profiles_of(case))
 
 
 def patient_name(case: pb.Case) -> str:
@@ -209,6 +215,12 @@ def about_weights(assessment: Assessment) -> str:
         explanation.activity and f"Activity: {explanation.activity.rstrip('.')}.",
     )
     return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def behind(pathway: PathwayContribution, *, omics: bool) -> str:
+    """An omics explanation lists only the first of a pathway's findings."""
+    names = list(pathway.alterations)
+    return ", ".join(names[:3]) + " and others" * (len(names) > 3) if omics else some(names)
 
 
 def interactions_of(explanation: Explanation) -> list[tuple[str, float]]:

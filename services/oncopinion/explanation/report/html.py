@@ -11,7 +11,6 @@ from oncopinion.bundle.card import Card
 from oncopinion.explanation.report.validation import Row, record_on_such_answers
 from oncopinion.knowledge.civic.terms import PATHOGENIC
 from oncopinion.knowledge.naming import name_variant
-from oncopinion.knowledge.regions import is_genomic
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.presentation import words
 from oncopinion.presentation.pages import templates
@@ -21,7 +20,7 @@ from oncopinion.v1.opinion_pb2 import Assessment, Opinion
 if TYPE_CHECKING:
     from oncopinion.explanation.report.pictures import Picture
 
-_LISTED, _EVIDENCE_SHOWN, _ON_THE_FIRST_SCREEN = 60, 5, 4
+_LISTED, _EVIDENCE_SHOWN, _ON_THE_FIRST_SCREEN, _FACTS = 60, 5, 4, 10
 _WEIGHTY = (pb.NOTE_KIND_CONFLICT, pb.NOTE_KIND_CAUTION)
 
 _Lines = list[tuple[str, bool]]  # Each with whether it is a result, and not the lack of one.
@@ -65,9 +64,9 @@ def write_html(
     return _template().render(
         opinion=opinion,
         models=models,
-        is_genomic=is_genomic(case),
+        is_genomic=words.is_sequenced(case),
         reads_images=any(one.prediction.sides for one in opinion.assessments),
-        record=list(_record(case)),
+        record=list(_record(opinion)),
         findings=[
             (name_variant(variant), variant, words.remarks_on(variant, unused.get(position)))
             for position, variant in words.counted_first(case, unused)[:_LISTED]
@@ -90,16 +89,21 @@ def _unmatched(opinion: Opinion) -> list[str]:
     return [name for name in dict.fromkeys(map(name_variant, found)) if name not in matched]
 
 
-def _record(case: pb.Case) -> Iterator[tuple[str, _Lines]]:
+def _record(opinion: Opinion) -> Iterator[tuple[str, _Lines]]:
+    case = opinion.case
     diagnoses = [
         d.display + " (past)" * d.past for d in sorted(case.diagnoses, key=lambda d: d.past)
     ]
     yield "Diagnosis", _lines(diagnoses, "None recorded")
+    if case.characteristics and words.read_by(opinion, "clinical"):
+        latest = {one.name: one for one in reversed(case.characteristics)}
+        facts = [f"{name} {one.value}" for name, one in reversed(latest.items())]
+        yield "Clinical facts", [(words.some(facts, _FACTS), True)]
     for name, title in (("TMB", "Tumor mutational burden"), ("MSI", "Microsatellite instability")):
         stated = [words.marker(one) for one in case.characteristics if one.name == name]
-        if stated or is_genomic(case):
+        if stated or words.is_sequenced(case):
             yield title, _lines(stated, "Not reported")
-    if is_genomic(case):
+    if words.is_sequenced(case):
         yield "Pathogenic germline findings", _germline(case)
 
 

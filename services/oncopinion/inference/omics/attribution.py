@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from oncopinion.bundle.omics.card import REFERENCED, GraphOutputs, OmicsCard
-from oncopinion.bundle.omics.encode import ALTERATIONS, Encoded
+from oncopinion.bundle.omics.encode import Encoded
 from oncopinion.bundle.tensors import to_sparse
 from oncopinion.knowledge.naming import name_variant
 from oncopinion.v1.inference_pb2 import Attribution
@@ -59,5 +59,4 @@ class Attributor:
             for column in measured
             if (layer := self._inputs[column].layer) in REFERENCED
         ]
-        tested = any(self._inputs[column].layer in ALTERATIONS for column in measured)
-        return found + levels or [f"{first.name} with no alteration found"] * tested
+        return found + levels

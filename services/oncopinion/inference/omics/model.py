@@ -135,6 +135,12 @@ class OmicsModel(ServedModel):
         prediction.cautions.extend(population.assumptions(self.card.scope, job.case, encoded.facts))
         prediction.cautions.extend(gaps)
         prediction.confident &= not gaps
+        if (
+            self.card.drugs
+            and prediction.HasField("estimate")
+            and (drug := encoded.facts.latest("drug"))
+        ):
+            prediction.estimate.name += f" for {drug.value}"
         if self.card.attribution.strata:
             prediction.stratum = self.card.attribution.strata[int(outputs.strata.argmax())]
         job.output.assessment.prediction.CopyFrom(prediction)
