@@ -64,11 +64,12 @@ def _read(path: Path, *, numbers: bool) -> Any:
         header = content.partition(b"\n")[0].partition(b"\r")[0].decode()
         delimiter = max("\t,;", key=header.count)
         titles = next(csv.reader([header], delimiter=delimiter), [])
+        # Between tabs a lone quote is text, as in MAFs, unless the header is quoted too.
+        quoted = delimiter != "\t" or '"' in header
         return arrow_csv.read_csv(
             arrow.BufferReader(content),
             arrow_csv.ReadOptions(block_size=min(len(content) + 1, 1 << 30)),
-            # Between tabs a lone quote is text, as in MAFs, unless the header is quoted too.
-            arrow_csv.ParseOptions(delimiter, '"' if delimiter != "\t" or '"' in header else False),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoted else False),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(titles[:1] if numbers else titles, arrow.string()),
                 null_values=_MISSING,

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,8 @@ def train(
     ]
     optimizer = torch.optim.Adam([{"params": own} for own, _, _ in groups], fused=True)
     anchors = [(p, p.detach().clone(), plan.penalty * by) for own, by, _ in groups for p in own]
+    gates = [p for name, p in named.items() if plan.sparsity and name.startswith("trunk.genes")]
+    anchors = [anchor for anchor in anchors if not any(anchor[0] is gate for gate in gates)]
     members = range(network.members)
     own_rows = [np.flatnonzero(fold != member) for member in members]
     held_out = [data.x.new_tensor(np.flatnonzero(fold == m), dtype=torch.long) for m in members]
@@ -105,7 +107,7 @@ def train(
         network.train()
         for rows in data.x.new_tensor(drawn, dtype=torch.long):
             optimizer.zero_grad()
-            total += _backward(network, data, rows, plan) / steps
+            total += _backward(network, data, rows, plan, gates) / steps
             for weight, start, penalty in anchors:
                 if weight.grad is not None:
                     weight.grad.add_(weight.detach() - start, alpha=penalty)
@@ -125,7 +127,9 @@ def train(
     return torch.cat(held_out), torch.cat(_held_out_scores(network, data, held_out), dim=1)
 
 
-def _backward(network: Network, data: Examples, rows: Tensor, plan: Training) -> Tensor:
+def _backward(
+    network: Network, data: Examples, rows: Tensor, plan: Training, gates: Sequence[Tensor]
+) -> Tensor:
     molecular, tape = network.molecular, Tape()
     clean = _columns(data.x, rows)
     x = clean.clone()
@@ -135,7 +139,7 @@ def _backward(network: Network, data: Examples, rows: Tensor, plan: Training) ->
     if plan.dropout:
         x[:, :molecular] *= torch.rand_like(x[:, :molecular]).ge_(plan.dropout) / (1 - plan.dropout)
     loss = data.loss(network.by_label(network(x, tape)) + network.bias, rows)
-    total = loss * network.members
+    total = loss * network.members + plan.sparsity * sum(gate.abs().sum() for gate in gates)
     if isinstance(network.trunk, Autoencoder):
         measured = _columns(data.measured, rows)
         total = total + network.trunk.loss(tape, clean[:, :molecular], measured[:, :molecular])

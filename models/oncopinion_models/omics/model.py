@@ -1,4 +1,4 @@
-"""From patients to a fitted model. All that it knows, it learns from the cohort that it is given."""
+"""From patients to a fitted model, which learns nothing outside the cohort that it is given."""
 
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -72,11 +72,14 @@ def choose_inputs(cohort: Cohort, rules: Inputs) -> list[Input]:
     values = np.where(known, cohort.values, 0)
     count = np.maximum(known.sum(axis=0), 1)
     variance = (((values - values.sum(axis=0) / count) * known) ** 2).sum(axis=0) / count
-    usable = (variance > 1e-9) & (np.count_nonzero(values, axis=0) >= rules.min_patients)
+    common = np.count_nonzero(values, axis=0) >= rules.min_patients
     chosen = []
     for layer in get_args(Layer):
-        own = [n for n, one in enumerate(cohort.inputs) if one.layer == layer and usable[n]]
+        own = [
+            n for n, one in enumerate(cohort.inputs) if one.layer == layer and variance[n] > 1e-9
+        ]
         if layer not in _BESIDE:
+            own = [n for n in own if common[n]]
             own = sorted(sorted(own, key=lambda n: -variance[n])[: rules.max_per_layer])
         chosen += [cohort.inputs[n] for n in own]
     if sum(one.layer not in _BESIDE for one in chosen) < 2:

@@ -102,6 +102,8 @@ class Training(Strict):
     batch_size: int = Field(default=128, ge=2)
     learning_rate: float = Field(default=0.01, gt=0)
     penalty: float = Field(default=0.05, ge=0)  # On the weights' distance from where they began.
+    # Instead, on the size of each input's weight in its gene, so that most genes fall silent.
+    sparsity: float = Field(default=0, ge=0)
     dropout: float = Field(default=0.1, ge=0, lt=1)  # Of molecular inputs.
     missing: float = Field(default=0, ge=0, lt=1)  # How often a layer or a covariate is hidden.
 

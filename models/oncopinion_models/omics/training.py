@@ -36,6 +36,8 @@ class OmicsProject:
         if checkpoint.exists():
             log(f"resuming from {checkpoint}")
 
+        epochs = recipe.training.epochs
+
         def on_epoch(epoch: int, loss: float, held_out: float) -> None:
             on_loss(loss)
             log(
