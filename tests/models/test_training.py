@@ -80,6 +80,8 @@ def test_a_trained_bundle_is_tracked_and_served_with_no_new_code(data, tmp_path)
     assert done.returncode == 0, done.stderr
     bundle = Bundle.read(out)
     assert bundle.card.validation["full panel"]["accuracy"].value > 0.95
+    assert bundle.card.validation["test patients"]["accuracy of random wiring"].value > 0.9
+    assert bundle.digest in (out / "validation.html").read_text()
     assert not any(b"site-packages" in content for content in bundle.files.values())
     tracking = mlflow_client(Settings(home=home))
     (run,) = tracking.search_runs([tracking.get_experiment_by_name("tumor-origin").experiment_id])

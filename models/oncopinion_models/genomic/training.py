@@ -24,7 +24,7 @@ from oncopinion_models.genomic.validation import validate_model
 from oncopinion_models.genomic.wiring import wire_pathways
 from oncopinion_models.runs import Log, OnLoss
 from oncopinion_models.validation.findings import Findings
-from oncopinion_models.validation.held_out import examine_genomic
+from oncopinion_models.validation.genomic import examine_genomic
 
 
 class GenomicProject:
@@ -39,7 +39,7 @@ class GenomicProject:
         return validate_model(client, self._study, log)
 
     def findings(self, client: Client, log: Log) -> Findings:
-        return examine_genomic(client, self._study, log)
+        return examine_genomic(client, self._study, prepare(self._study), log)
 
 
 def lay_out(recipe: Recipe, step: EncodeStep, labels: int) -> Layout:

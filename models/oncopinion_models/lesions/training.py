@@ -19,7 +19,7 @@ from oncopinion_models.lesions.recipe import LesionRecipe
 from oncopinion_models.lesions.validation import validate_model
 from oncopinion_models.runs import Log, OnLoss
 from oncopinion_models.validation.findings import Findings
-from oncopinion_models.validation.held_out import examine_images
+from oncopinion_models.validation.images import examine_images
 
 
 class LesionProject:

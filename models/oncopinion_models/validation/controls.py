@@ -78,7 +78,12 @@ def ridge_path(x: Array, outcome: Outcome, penalties: Array) -> Iterator[tuple[A
 def fit_boosting(features: Array, outcome: Outcome) -> Predictor:
     """Small trees on the features most tied to the outcome. A fifth of the training patients
     decide how many, and then all are used."""
-    scale = _scaler(features)
+    standardize = _scaler(features)
+
+    def scale(new: Array) -> Array:
+        """In 31 steps, since scikit-learn is slow to find weighted quantiles of its own."""
+        return np.asarray(np.round(5 * standardize(new).clip(-3, 3)))
+
     x = scale(features)
     present, target, weight = None, outcome.values, np.ones(len(outcome))
     kind, settings = HistGradientBoostingRegressor, dict[str, Any]()
