@@ -118,7 +118,7 @@ def test_a_survival_bundle_is_scored_at_a_site_against_its_own_reference(tmp_pat
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("a,-1,1", "not negative"), ("a,inf,1", "must be a number"), ("a,3,2", "`event` must be 1")],
+    [("a,-1,1", "from 0"), ("a,1826,1", "not days"), ("a,3,2", "`event` must be 1")],
 )
 def test_impossible_follow_up_is_refused(tmp_path, row, message):
     (tmp_path / "labels.csv").write_text(f"name,months,event\n{row}\n")

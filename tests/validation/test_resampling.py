@@ -80,13 +80,18 @@ def test_each_control_learns_what_it_should(head):
 def test_small_subgroups_get_no_figure_and_numbers_are_cut_at_the_median():
     labels = np.arange(100) % 2
     right = np.eye(2)[np.where(np.arange(100) < 50, labels, 1 - labels)]
-    columns = {"age": np.arange(100.0), "site": np.array(["A"] * 90 + ["B"] * 6 + [""] * 4)}
+    columns = {
+        "age": np.arange(100.0),
+        "site": np.array(["A"] * 90 + ["B"] * 6 + ["Ann", "Bo", "", ""]),
+    }
     outcome = outcomes.classes(range(100), labels, "ab")
 
     found = Evaluation("", "", outcome, {MODEL: Predicted(right)}, columns).subgroups
 
     assert (found["age up to 49.5"][1].value, found["age over 49.5"][1].value) == (1, 0)
-    assert (found["site B"], found["site not recorded"]) == ((6, None), (4, None))
+    assert (found["site B"], found["site not recorded"]) == ((6, None), (2, None))
+    assert found["site, rarer values"] == (2, None)
+    assert "Ann" not in str(found)
 
 
 def test_the_cache_tells_apart_arrays_that_print_alike(tmp_path):

@@ -29,9 +29,15 @@ class PathwayChecks:
     chance: float
 
     def for_card(self) -> dict[str, Figure]:
-        return metrics.proportions({"planted pathways in the top ten": self.recovered}) | {
-            f"{self.measure} with shuffled labels": self.score_when_shuffled
+        """The shares are of pathways, not of patients."""
+        nodes, stable = range(len(self.standing.names)), len(self.standing.stable)
+        shares = {
+            "stable": [node < stable for node in nodes],
+            "stable with shuffled labels": [node < self.stable_when_shuffled for node in nodes],
+            "planted pathways in the top ten": self.recovered,
         }
+        shuffled = {f"{self.measure} with shuffled labels": self.score_when_shuffled}
+        return metrics.proportions(shares) | shuffled
 
 
 @dataclass(frozen=True)

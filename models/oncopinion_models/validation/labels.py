@@ -16,6 +16,7 @@ from oncopinion_models.validation import outcomes
 from oncopinion_models.validation.outcomes import Array, Outcome
 
 OTHER = "other"
+_MOST_MONTHS = 1000
 _NAME, _PATIENT = "name case sampleid sample id", "patientid patient"
 _EVENTS = dict.fromkeys(["1", "1.0", "true", "yes"], True)
 _EVENTS |= dict.fromkeys(["0", "0.0", "false", "no"], False)
@@ -61,7 +62,7 @@ def read_labels(path: Path, card: Card) -> Labels:
 
     patients = ["" if patient is None or is_blank(r[patient]) else r[patient] for _, r in rows]
     if isinstance(head, Survival):
-        months = [_number(path, line, row[first], "`months`", least=0) for line, row in rows]
+        months = [_number(path, line, row[first], is_months=True) for line, row in rows]
         events = cells(second[0], _EVENTS, "`event` must be 1, or 0 for a censored patient")
         outcome = outcomes.survival(patients, months, events, head.horizon_months)
     elif isinstance(head, Regression):
@@ -91,12 +92,14 @@ def _require_distinct(table: Table, name: int) -> None:
             raise InputError(f"lines {earlier} and {line} of {table.source.name} name one case")
 
 
-def _number(path: Path, line: int, cell: str, what: str = "`value`", least: float = -1e30) -> float:
+def _number(path: Path, line: int, cell: str, *, is_months: bool = False) -> float:
     try:
         number = float(cell.replace(",", "."))
     except ValueError:
         number = math.nan
-    if not least <= number < 1e30:
-        rule = "a number, and not negative" if least == 0 else "a number"
-        raise InputError(f"line {line} of {path.name}: {what} must be {rule}")
+    if is_months and not 0 <= number <= _MOST_MONTHS:
+        rule = f"`months` must be a number from 0 to {_MOST_MONTHS}, and not days"
+        raise InputError(f"line {line} of {path.name}: {rule}")
+    if not math.isfinite(number):
+        raise InputError(f"line {line} of {path.name}: `value` must be a number")
     return number

@@ -47,6 +47,8 @@ def cautions(evaluation: Evaluation) -> list[str]:
     if ratio and (ratio.low > 1 or ratio.high < 1):
         side = "low" if ratio.low > 1 else "high"
         found.append(f"Its risks are too {side} here: observed over expected is {ratio.value:.2f}.")
+    if outcome.head == "survival" and outcome.values.max() < outcome.horizon:
+        found.append(f"Nobody was followed for {outcome.horizon:g} months, so risks are untested.")
     counts = np.bincount(outcome.strata.astype(int))
     fewest = outcome.events.sum() if outcome.head == "survival" else counts[counts > 0].min()
     if fewest < _FEW_EVENTS:

@@ -19,6 +19,7 @@ CONTROLS = (LINEAR, BOOSTING, CLINICAL, REWIRED)
 SMALLEST_SUBGROUP = 20
 _RESAMPLES = 1000
 _MOST_VALUES = 25
+_FEWEST_NAMED = 5  # A rarer value might name a patient.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Evaluation:
     def subgroups(self) -> dict[str, tuple[int, Figure | None]]:
         """Each one's patients, and the model's main measure where they are enough."""
         found = {}
-        for name, member in _subgroups(self.columns).items():
+        for name, member in _subgroups(self.columns, self.outcome.patients).items():
             outcome, figures = self.outcome[member], {}
             if outcome.patient_count >= SMALLEST_SUBGROUP and (
                 outcome.varies or self.main.name == "accuracy"
@@ -121,7 +122,7 @@ def _figures(resampled: Mapping[str, Array], outcome: Outcome) -> dict[str, Figu
     }
 
 
-def _subgroups(columns: Mapping[str, Array]) -> dict[str, Array]:
+def _subgroups(columns: Mapping[str, Array], patients: Array) -> dict[str, Array]:
     """A column of many numbers is cut at its median."""
     members = {}
     for name, cells in columns.items():
@@ -129,12 +130,14 @@ def _subgroups(columns: Mapping[str, Array]) -> dict[str, Array]:
         given = texts != ""
         values = np.unique(texts[given])
         numbers = as_numbers(texts)
-        if numbers is not None and len(values) > 5:
+        if numbers is not None and len(values) > 5 and given.sum() >= 2 * SMALLEST_SUBGROUP:
             middle = np.nanmedian(numbers)
             members[f"{name} up to {middle:.4g}"] = numbers <= middle
             members[f"{name} over {middle:.4g}"] = numbers > middle
         elif len(values) <= _MOST_VALUES:
-            members |= {f"{name} {value.removesuffix('.0')}": texts == value for value in values}
+            common = [v for v in values if len(set(patients[texts == v])) >= _FEWEST_NAMED]
+            members |= {f"{name} {value.removesuffix('.0')}": texts == value for value in common}
+            members[f"{name}, rarer values"] = given & ~np.isin(texts, common)
         else:
             continue
         members[f"{name} not recorded"] = ~given

@@ -24,7 +24,7 @@ Data = Annotated[
 ]
 Cache = Annotated[
     Path | None,
-    typer.Option(file_okay=False, help="Keeps trained image networks, and uses them again."),
+    typer.Option(file_okay=False, help="Keeps fits, so that a stopped run resumes."),
 ]
 
 
