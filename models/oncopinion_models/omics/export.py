@@ -7,6 +7,7 @@ from oncopinion.bundle.files import CHECKS, MLMODEL, Bundle
 from oncopinion.bundle.genomic.card import GRAPH
 from oncopinion.bundle.genomic.checks import pack_checks
 from oncopinion.bundle.omics.card import REFERENCED, GraphOutputs, OmicsCard
+from oncopinion.bundle.omics.encode import ALTERATIONS
 from oncopinion.bundle.omics.scaling import Matrix
 from oncopinion.bundle.operators import refuse_unsafe_operators
 from oncopinion.bundle.runtime import Graph
@@ -35,6 +36,11 @@ def describe(
         ranges={
             one.name: (round(float(np.nanmin(own)), 4), round(float(np.nanmax(own)), 4))
             for one, own in zip(numbers, columns, strict=True)
+        },
+        frequencies={
+            layer: np.nanmean(cohort.aligned(own).values, axis=0, dtype=float).round(4).tolist()
+            for layer in ALTERATIONS
+            if (own := [one for one in fitted.inputs if one.layer == layer])
         },
         drugs=drugs,
         head=fitted.head,

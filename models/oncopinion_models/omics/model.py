@@ -24,7 +24,7 @@ from oncopinion_models.omics.fitting import (
 )
 from oncopinion_models.omics.knowledge import Knowledge
 from oncopinion_models.omics.network import METHOD, Covariates, Explained, Network
-from oncopinion_models.omics.recipe import Inputs, OmicsRecipe
+from oncopinion_models.omics.recipe import Inputs, OmicsRecipe, Target
 from oncopinion_models.omics.wiring import rewire, wire
 from oncopinion_models.validation.survival import baseline_hazard
 
@@ -128,7 +128,7 @@ def fit(
             weights = network.state_dict()
             network = Network(wiring, design, plan.members, len(outcome.labels), scaled)
             network.load_state_dict(weights)
-    line[1:] += float(center)
+    line[1:] += float(center) + torch.tensor(prior_shift(recipe.outcome, outcome))
     network.freeze()
     held_out = (line[0] * scores.cpu().T + line[1:]).numpy(), outcome.take(rows.cpu().numpy())
     kinds = {one.source: _KINDS.get(one.layer, "gene") for one in inputs}
@@ -149,6 +149,15 @@ def fit(
     head, wired = _head(recipe, *held_out), design.family != "dense"
     fitted = Fitted(inputs, cohort.site, scale, explained, head, attribution, wired, held_out)
     return _with_strata(fitted, cohort, design.groups) if design.family == "autoencoder" else fitted
+
+
+def prior_shift(target: Target, outcome: Outcome) -> Matrix:
+    """What Bayes' rule adds to each label's score, from the cohort's mix to the recipe's."""
+    if outcome.kind != "classes" or target.shares.keys() != set(outcome.labels):
+        return np.zeros(len(outcome.labels), np.float32)
+    counts = np.maximum(np.bincount(outcome.values, minlength=len(outcome.labels)), 1)
+    shift = np.log([target.shares[label] for label in outcome.labels] / counts)
+    return np.asarray(shift - shift.mean(), np.float32)
 
 
 def _assays(inputs: list[Input]) -> list[int]:

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from oncopinion.bundle.card import Positive
 from oncopinion.bundle.omics.card import Layer, OmicsDescription
 from oncopinion.platform.sections import Strict
 from oncopinion_models.recipe import SHIPPED_RECIPES, checked, read_recipe
@@ -40,14 +41,17 @@ class Target(Strict):
     column: str  # The class, the months of follow-up, or the value.
     name: str = ""
     classes: dict[str, list[str]] = {}  # Each label's values in the column. Default: as found.
+    shares: dict[str, Positive] = {}  # Of the classes in use, where the cohort has another mix.
     event: str = ""
     events: list[str] = []  # The values of `event` that count, where they are not 1 or DECEASED.
     horizon_months: float = Field(default=60, gt=0)
 
     @model_validator(mode="after")
-    def _survival_has_an_event(self) -> Self:
+    def _fits_its_kind(self) -> Self:
         if (self.kind == "survival") != bool(self.event):
             raise ValueError("`event` names a column for survival, and for nothing else")
+        if self.shares and self.shares.keys() != self.classes.keys():
+            raise ValueError("`shares` needs a number for each of `classes`")
         return self
 
 

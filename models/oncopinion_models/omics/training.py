@@ -40,9 +40,7 @@ class OmicsProject:
 
         def on_epoch(epoch: int, loss: float, held_out: float) -> None:
             on_loss(loss)
-            log(
-                f"epoch {epoch} of {recipe.training.epochs}: loss {loss:.3f}, held out {held_out:.3f}"
-            )
+            log(f"epoch {epoch} of {epochs}: loss {loss:.3f}, held out {held_out:.3f}")
 
         self._fitted = fit(recipe, study.knowledge, cohort, progress=Progress(on_epoch, checkpoint))
         log("exporting")
