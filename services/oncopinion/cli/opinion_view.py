@@ -26,9 +26,11 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
     case = opinion.case
     parts: list[RenderableType] = [plain(words.patient_line(case), "bold")]
     parts += [plain(warning, "bold yellow") for warning in opinion.warnings]
+    said = ""
     for assessment in opinion.assessments:
         style = "bold red" if assessment.HasField("recall") else "yellow"
-        parts.append(plain(assessment.notice, style))
+        if assessment.notice != said:
+            parts.append(plain(said := assessment.notice, style))
         if assessment.prediction.sides:
             parts += [*_answer(assessment, "answer"), *why_by_region(assessment)]
         elif words.is_omics(assessment.prediction):
@@ -41,9 +43,11 @@ def opinion_view(opinion: pb.Opinion) -> RenderableType:
             parts += [
                 heading(f"{assessment.model.name}: no answer"),
                 paragraph(assessment.abstention.message),
-                *(case_view.diagnoses(case) if is_genomic(case) else ()),
             ]
         parts += _limits(assessment)
+    compared = any(one.prediction.HasField("recorded_diagnosis") for one in opinion.assessments)
+    if is_genomic(case) and not compared:
+        parts += case_view.diagnoses(case)
     parts += case_view.characteristics(case, _FINDINGS)
     if words.is_sequenced(case):
         parts += case_view.findings(case, words.unused_findings(opinion), _FINDINGS)

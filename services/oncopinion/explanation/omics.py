@@ -11,6 +11,7 @@ from oncopinion.v1 import inference_pb2
 from oncopinion.v1 import opinion_pb2 as pb
 
 MAX_GENES, MAX_INTERACTIONS, _MAX_UNDER_A_PATHWAY = 50, 15, 10
+_UNTESTED = "what was not tested, at its usual frequency"
 
 
 class OmicsExplainer:
@@ -41,6 +42,8 @@ class OmicsExplainer:
         described = {self._card.sources[f.source].name: f.description for f in attribution.findings}
         for factor in explanation.other_factors:
             factor.name = described.get(factor.name, factor.name)
+        if attribution.untested:
+            explanation.other_factors.add(name=_UNTESTED, contribution=attribution.untested)
         for pathway in explanation.pathways:
             del pathway.genes[_MAX_UNDER_A_PATHWAY:]
             del pathway.alterations[_MAX_UNDER_A_PATHWAY:]

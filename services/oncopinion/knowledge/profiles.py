@@ -50,7 +50,8 @@ def on_log_scale(unit: str, values: ArrayLike) -> Floats:
 
 
 def beta_of(m_values: ArrayLike) -> Floats:
-    return (1 + np.tanh(np.asarray(m_values, dtype=np.float64) * np.log(2) / 2)) / 2
+    beta: Floats = (1 + np.tanh(np.asarray(m_values, dtype=np.float64) * np.log(2) / 2)) / 2
+    return beta
 
 
 def mirna_name(text: str) -> str | None:

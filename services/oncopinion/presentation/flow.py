@@ -5,12 +5,12 @@ from textwrap import wrap
 from typing import NamedTuple
 
 from oncopinion.presentation import words
-from oncopinion.v1.opinion_pb2 import Explanation
+from oncopinion.v1.opinion_pb2 import Explanation, GeneContribution
 
 _TITLES = "Alterations", "Genes", "Pathways", "Answer"
 _LEFTS, _WIDTHS = (1, 250, 440, 930), (200, 100, 380, 169)
 _LETTER, _LINE, _GAP, _TOP = 7.8, 17, 8, 24
-_GENES, _ALTERATIONS, _WIDEST = 8, 2, 16
+_GENES, _ALTERATIONS, _WIDEST, _FOREMOST = 8, 2, 16, 3
 
 
 @dataclass
@@ -50,7 +50,8 @@ class Flow(NamedTuple):
 
 def flow(explanation: Explanation, *, omics: bool = False) -> Flow:
     """An omics model's clinical facts go straight to the answer, and may outweigh every gene."""
-    genes = [gene for gene in explanation.genes[:_GENES] if gene.alterations]
+    listed = _leading(explanation) if omics else explanation.genes[:_GENES]
+    genes = [gene for gene in listed if gene.alterations]
     named = {gene.gene: gene.alterations[:_ALTERATIONS] for gene in genes}
     alterations = {name: _box(0, name) for names in named.values() for name in names}
     by_gene = {gene: _box(1, gene) for gene in named}
@@ -71,11 +72,11 @@ def flow(explanation: Explanation, *, omics: bool = False) -> Flow:
     facts = [f for f in explanation.other_factors if omics and f.name != words.OTHER_GENES]
     weighed += [
         (_box(2, fact.name, words.direction(fact.contribution)), fact.contribution)
-        for fact in facts[: words.PATHWAYS]
+        for fact in facts[:_FOREMOST]
     ]
     titles = list(_TITLES)
     if omics:
-        titles[0], titles[2] = "Findings", "Pathways" + " and clinical facts" * bool(facts)
+        titles[0], titles[2] = "Findings", "Pathways" + " and other factors" * bool(facts)
     end = _box(3, words.contrast(explanation), kind="end")
     columns = [[*alterations.values()], [*by_gene.values()], [box for box, _ in weighed], [end]]
     height = max(sum(box.height + _GAP for box in column) for column in columns)
@@ -99,6 +100,12 @@ def flow(explanation: Explanation, *, omics: bool = False) -> Flow:
         boxes,
         edges,
     )
+
+
+def _leading(explanation: Explanation) -> list[GeneContribution]:
+    """Among hundreds, the genes that weighed most, and those that lead the pathways shown."""
+    leaders = {gene for p in explanation.pathways[: words.PATHWAYS] for gene in p.genes[:1]}
+    return [g for n, g in enumerate(explanation.genes) if n < _FOREMOST or g.gene in leaders]
 
 
 def _box(column: int, text: str, remark: str = "", kind: str = "") -> Box:

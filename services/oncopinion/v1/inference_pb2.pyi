@@ -214,12 +214,15 @@ class Attribution(_message.Message):
     REGIONS_FIELD_NUMBER: _builtins.int
     EDGES_FIELD_NUMBER: _builtins.int
     ACTIVITY_FIELD_NUMBER: _builtins.int
+    UNTESTED_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """The bundle whose card names the positions below."""
     score_change: _builtins.float
     """The score less the baseline's."""
     input_total: _builtins.float
     """The sum of all inputs' contributions."""
+    untested: _builtins.float
+    """For an omics model: what untested genes contributed at their frequency. It is not in `sources`."""
     @_builtins.property
     def contrast(self) -> _opinion_pb2.Contrast:
         """What is explained. `label` is always set."""
@@ -261,10 +264,11 @@ class Attribution(_message.Message):
         regions: _abc.Iterable[Global___RegionAttribution] | None = ...,
         edges: Global___SparseTensor | None = ...,
         activity: Global___SparseTensor | None = ...,
+        untested: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "contrast", b"contrast", "edges", b"edges", "pathways", b"pathways", "sources", b"sources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "contrast", b"contrast", "digest", b"digest", "edges", b"edges", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "regions", b"regions", "score_change", b"score_change", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "contrast", b"contrast", "digest", b"digest", "edges", b"edges", "findings", b"findings", "input_total", b"input_total", "pathways", b"pathways", "regions", b"regions", "score_change", b"score_change", "sources", b"sources", "untested", b"untested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

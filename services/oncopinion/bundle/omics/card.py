@@ -131,6 +131,8 @@ class OmicsCard(OmicsDescription, Card):
     kind: Literal["omics"] = "omics"
     inputs: list[Input]
     ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}  # Of clinical numbers in training.
+    # Of each alteration in training, in the order of the layer's inputs.
+    frequencies: dict[Layer, list[Share]] = {}
     drugs: dict[str, list[int]] = {}  # By name, the set bits of each drug's fingerprint.
     head: Head
     attribution: Attribution

@@ -9,6 +9,7 @@ import orjson
 from oncopinion.bundle.files import CHECKS, Bundle
 from oncopinion.bundle.genomic.checks import TOLERANCE, unpack
 from oncopinion.bundle.omics.card import GraphOutputs, OmicsCard, Survival
+from oncopinion.bundle.omics.encode import ALTERATIONS
 from oncopinion.bundle.runtime import Graph, Tensors
 from oncopinion.knowledge.cancer_types import cancer_types
 from oncopinion.platform.errors import IntegrityError
@@ -61,6 +62,9 @@ def _misfits(card: OmicsCard, tensors: Tensors) -> Iterator[str]:
     layers = {one.layer for one in card.inputs}
     if absent := card.scope.min_measured.keys() - layers:
         yield f"needs {min(absent)}, which is none of its inputs"
+    for layer in layers & ALTERATIONS.keys():
+        if len(card.frequencies.get(layer, ())) != sum(one.layer == layer for one in card.inputs):
+            yield f"does not give the frequency of each {layer}"
     if "drug" in layers and not card.drugs:
         yield "has a drug among its inputs, and names no drugs"
     if unknown := set(card.scope.cancer_types) - cancer_types():

@@ -1,4 +1,4 @@
-"""A Case as the inputs of an omics graph. What was not tested is not measured, and never normal."""
+"""A Case as the inputs of an omics graph. What was not tested is never marked as measured."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ ALTERATIONS: dict[Layer, int] = {
     "amplification": COPY_NUMBER,
     "deletion": COPY_NUMBER,
 }
+ENOUGH_TESTED = 0.8  # Of the genes of such a layer.
 _LEVELS: dict[int, Layer] = {
     pb.COPY_NUMBER_LEVEL_AMPLIFICATION: "amplification",
     pb.COPY_NUMBER_LEVEL_DEEP_DELETION: "deletion",
@@ -31,6 +32,7 @@ _LEVELS: dict[int, Layer] = {
 class Encoded:
     values: Matrix  # [inputs]
     measured: Matrix  # [inputs]
+    assumed: NDArray[np.bool_]  # [inputs]: not tested, and given its frequency as its value.
     facts: Facts
     counted: list[tuple[int, pb.Variant]]  # With the input that each sets.
     unused: list[tuple[int, str]]  # Position in the Case, and the reason.
@@ -59,6 +61,10 @@ class Encoder:
             layer: np.array([self._genes[gene] for gene in self._names[layer]])
             for layer in self.columns.keys() & ALTERATIONS.keys()
         }
+        self._keys = {
+            layer: np.isin(self._names[layer], card.scope.key_genes)
+            for layer in self._gene_positions
+        }
         self._drugs = {key(name): set(map(str, bits)) for name, bits in card.drugs.items()}
 
     def encode(self, case: pb.Case, references: Mapping[Layer, Reference], facts: Facts) -> Encoded:
@@ -85,7 +91,20 @@ class Encoder:
             scored[layer] = logs[:outside]
         scale = Scale(center.astype(np.float32), spread.astype(np.float32))
         inputs = graph_inputs(raw.astype(np.float32), scale)
-        return Encoded(inputs["values"], inputs["measured"], facts, counted, unused, scored)
+        values, measured = inputs["values"], inputs["measured"]
+        assumed = self._assume(values, measured)
+        return Encoded(values, measured, assumed, facts, counted, unused, scored)
+
+    def _assume(self, values: Matrix, measured: Matrix) -> NDArray[np.bool_]:
+        """To the graph, zero is no alteration. Only a panel's few gaps may pass as that."""
+        assumed = np.zeros(len(values), np.bool_)
+        for layer in self._gene_positions:
+            columns = self.columns[layer]
+            untested = measured[columns] == 0
+            if 1 - untested.mean() < ENOUGH_TESTED or untested[self._keys[layer]].any():
+                values[columns[untested]] = np.array(self._card.frequencies[layer])[untested]
+                assumed[columns[untested]] = True
+        return assumed
 
     def _add_alterations(
         self, case: pb.Case, raw: Floats

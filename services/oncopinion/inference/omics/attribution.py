@@ -20,18 +20,24 @@ class Attributor:
         self._inputs, self._digest = card.inputs, digest
         sources = card.attribution.sources
         position = {source.name: n for n, source in enumerate(sources)}
+        self._source_of = np.array([position[one.source] for one in card.inputs])
         self._columns = defaultdict(list)
-        for column, one in enumerate(card.inputs):
-            self._columns[position[one.source]].append(column)
+        for column, source in enumerate(self._source_of.tolist()):
+            self._columns[source].append(column)
         self._factors = [n for n, s in enumerate(sources) if s.kind in ("clinical factor", "drug")]
 
     def attribute(self, encoded: Encoded, outputs: GraphOutputs, contrast: Contrast) -> Attribution:
+        by_input, by_source = outputs.input_contributions, outputs.source_contributions
+        if encoded.assumed.any():  # A gene is not credited with what was only assumed of it.
+            found = np.where(encoded.assumed, 0, by_input)
+            by_source = np.bincount(self._source_of, found, len(by_source)).astype(np.float32)
         attribution = Attribution(
             digest=self._digest,
             contrast=contrast,
             score_change=float(outputs.score_change),
-            input_total=float(outputs.input_contributions.sum(dtype=np.float64)),
-            sources=to_sparse(outputs.source_contributions),
+            input_total=float(by_input.sum(dtype=np.float64)),
+            untested=float(by_input[encoded.assumed].sum(dtype=np.float64)),
+            sources=to_sparse(by_source),
             pathways=to_sparse(outputs.node_contributions),
             edges=to_sparse(outputs.edge_contributions),
             activity=to_sparse(outputs.node_activity),
@@ -39,7 +45,7 @@ class Attributor:
         variants = defaultdict(list)
         for column, variant in encoded.counted:
             variants[column].append(name_variant(variant))
-        weighty = np.argsort(-np.abs(outputs.source_contributions), kind="stable")[:_DESCRIBED]
+        weighty = np.argsort(-np.abs(by_source), kind="stable")[:_DESCRIBED]
         for source in dict.fromkeys([*weighty.tolist(), *self._factors]):
             for description in self._describe(source, encoded, variants):
                 attribution.findings.add(source=source, description=description)

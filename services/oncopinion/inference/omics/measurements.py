@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from oncopinion.bundle.omics.card import REFERENCED, Layer, OmicsCard
-from oncopinion.bundle.omics.encode import ALTERATIONS, Encoded, Encoder
+from oncopinion.bundle.omics.encode import ALTERATIONS, ENOUGH_TESTED, Encoded, Encoder
 from oncopinion.bundle.omics.references import Reference, disease_of
 from oncopinion.knowledge.profiles import TITLES, Floats, Profile
 from oncopinion.v1 import opinion_pb2 as pb
@@ -32,8 +32,6 @@ _REMEDIES = {
     "clinical": "Send them as FHIR, or as a table of `covariate` and `value`.",
 }
 _ENOUGH = 0.5  # Of one layer, where the card states no need.
-# In the graph an untested gene has no alteration, so a card must say if it can do with fewer.
-_ENOUGH_TESTED = 0.8
 _NEARLY_ALL = 0.9  # Under this share, an answer is never confident.
 # In the reference's standard deviations, for the median gene. Few genes leave more to chance.
 _SHIFTS, _CHANCE, _SCATTER = {"expression": 0.75, "mirna": 1.25, "methylation": 1.6}, 5, 2
@@ -48,11 +46,12 @@ def no_reference(card: OmicsCard, layer: Layer, profile: Profile) -> pb.Abstenti
             "was sequenced. Send it in TPM or FPKM, as the reference cohort is.",
         )
     diseases = " ".join(f'--disease "{name}"' for name in card.scope.cancer_types or ["any"])
+    options = f"{diseases} --unit {profile.unit.split()[0]}"
     return pb.Abstention(
         reason=pb.ABSTENTION_REASON_NO_REFERENCE,
         message=f"The model scores {TITLES[layer]} against this site's own tumors, and there is no "
         f"reference cohort in {profile.unit} for {disease_of(card.scope.cancer_types)}. An "
-        f"operator builds one with `oncopinion knowledge reference COHORT {diseases}`.",
+        f"operator builds one with `oncopinion knowledge reference COHORT {options}`.",
     )
 
 
@@ -93,7 +92,7 @@ def misfit(reference: Reference, logs: Floats) -> str | None:
 class Sufficiency:
     def __init__(self, card: OmicsCard, encoder: Encoder) -> None:
         self._card, self._columns = card, encoder.columns
-        needs = dict.fromkeys(ALTERATIONS, _ENOUGH_TESTED) | card.scope.min_measured
+        needs = dict.fromkeys(ALTERATIONS, ENOUGH_TESTED) | card.scope.min_measured
         self.needs = {layer: needs[layer] for layer in self._columns if needs.get(layer)}
         self._keys = [
             column
@@ -121,7 +120,9 @@ class Sufficiency:
             yield f"Not known, and taken as average: {lacking}."
         for layer, (measured, inputs) in self._counts(encoded).items():
             known = f"Of the model's {inputs:,} {_NOUNS[layer]}, {measured:,} are known"
-            if layer in ALTERATIONS and measured < _NEARLY_ALL * inputs:
+            if encoded.assumed[self._columns[layer]].any():
+                yield f"{known}. The others count at their frequency in training, not as normal."
+            elif layer in ALTERATIONS and measured < _NEARLY_ALL * inputs:
                 yield f"{known}. An alteration in the others could change this answer."
             elif layer in REFERENCED and measured < _NEARLY_ALL * inputs:
                 yield f"{known}, and the others are taken as average."
@@ -137,7 +138,7 @@ class Sufficiency:
                 message=f"The model needs one of the {len(card.drugs):,} drugs on its card, such "
                 f"as {min(card.drugs)}. Name it as `drug` in a table of `covariate` and `value`.",
             )
-        molecular = [layer for layer in counts if layer != "clinical"] or [*counts]
+        molecular: list[Layer] = [layer for layer in counts if layer != "clinical"] or [*counts]
         fullest = max(molecular, key=lambda layer: counts[layer][0] / counts[layer][1])
         needs = {layer: share for layer, share in self.needs.items() if layer in counts}
         for layer, share in (needs or {fullest: _ENOUGH}).items():
@@ -160,7 +161,7 @@ class Sufficiency:
             )
         for column in self._columns.get("clinical", ()):
             name, value = card.inputs[column].name, encoded.values[column]
-            least, most = np.float32(card.ranges.get(name, (-np.inf, np.inf)))
+            least, most = np.array(card.ranges.get(name, (-np.inf, np.inf)), np.float32)
             is_number = encoded.measured[column] and not card.inputs[column].equals
             if is_number and not least <= value <= most:
                 yield pb.Abstention(

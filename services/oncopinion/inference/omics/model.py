@@ -88,7 +88,7 @@ class OmicsModel(ServedModel):
             return
         inputs = {
             "values": np.stack([encoded.values for _, encoded in ready]),
-            "measured": np.stack([encoded.measured for _, encoded in ready]),
+            "measured": np.stack([encoded.measured + encoded.assumed for _, encoded in ready]),
             "contrast": np.array([self._weights(job.contrast) for job, _ in ready], np.float32),
         }
         outputs = self.graph.run(GraphOutputs, inputs)

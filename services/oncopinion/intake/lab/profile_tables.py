@@ -47,7 +47,7 @@ def read_mirna(table: Table, sample: Sample) -> None:
         )
     names = sorted(levels)
     sample.case.mirna.CopyFrom(
-        pb.Expression(unit=pb.EXPRESSION_UNIT_RPM, genes=names, values=map(levels.get, names))
+        pb.Expression(unit=pb.EXPRESSION_UNIT_RPM, genes=names, values=[levels[n] for n in names])
     )
 
 
