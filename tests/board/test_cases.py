@@ -209,3 +209,18 @@ def test_reuse_returns_the_opinion_on_the_same_case_until_it_is_erased(local_sit
             erase_named(store, [first], PRODUCT, "")
         assert ask(record(LUNG)) != first
     assert local_site.verify().intact
+
+
+@pytest.mark.parametrize("findings", [(LUNG, LUNG[:3]), (LUNG[:3], LUNG)])
+def test_a_similar_case_keeps_the_diagnosis_confirmed_before_its_report_was_amended(
+    local_site, findings
+):
+    with local_site.client() as client:
+        first = client.ask(record(findings[0], patient="other"))
+        outcome = {"confirmed_diagnosis": NSCLC}
+        client.call(pb.RecordFeedbackRequest(id=first.id, feedback=outcome))
+        amended = client.ask(record(findings[1], patient="other", status="amended"))
+
+        (near,) = client.call(pb.FindSimilarRequest(id=client.ask(record(LUNG)).id)).cases
+
+    assert (near.id, near.feedback.confirmed_diagnosis) == (amended.id, NSCLC)

@@ -22,6 +22,7 @@ from oncopinion.v1.gateway_pb2 import AskRequest
 from oncopinion.v1.models_pb2 import PromoteVersionRequest, ShadowVersionRequest
 from oncopinion.v1.opinion_pb2 import Assessment
 from tests.benchmarks.interfaces import synthetic_reports
+from tests.board.cases import scan
 from tests.conftest import EXAMPLE
 from tests.governance.site import SCAN, mislabeled
 from tests.servers import eventually
@@ -179,3 +180,26 @@ def test_a_sweep_takes_only_old_pixels_of_no_opinion_and_none_in_a_shared_store(
         owners.delete("another log")
         assert retention.sweep_pixels(store) == 1
         assert set(store.pixels.digests()) == {used, sent_again}
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE audit_log SET seal = 'changed' WHERE sequence = :named",
+        "UPDATE opinion_pixels SET opinion = :named WHERE opinion = :other",
+        "UPDATE opinions SET id = 'moved' WHERE sequence = :named; "
+        "UPDATE opinions SET id = :id WHERE sequence = :other",
+    ],
+    ids=["its seal", "another's image", "another's id"],
+)
+def test_an_erasure_deletes_no_image_unless_the_log_vouches_for_it(local_site, tampering):
+    with local_site.client() as client:
+        named, other = client.ask(scan(1, "named")), client.ask(scan(2, "other"))
+    places = {"named": named.audit.sequence, "other": other.audit.sequence}
+    local_site.sql(*tampering.split("; "), id=named.id, **places)
+
+    with closing(Store(local_site.settings())) as store:
+        with pytest.raises(errors.IntegrityError):
+            retention.erase_named(store, [named.id], PRODUCT, "")
+
+        assert set(store.pixels.digests()) == {o.case.images[0].pixels for o in (named, other)}

@@ -143,7 +143,7 @@ class OpinionStore:
             return None
         given = self._log.opened(row)
         if given.get("request") != fields["request"]:
-            return _mismatch(row)
+            return mismatch(row)
         if given["asked"] != fields["asked"]:
             return errors.RequestIdReusedError(
                 "this request id was sent before with other documents or another question"
@@ -164,7 +164,7 @@ class OpinionStore:
             return errors.NotFoundError(_NOT_FOUND)
         given = self._log.opened(row)
         if given.get("opinion") != name:
-            return _mismatch(row)
+            return mismatch(row)
         if given.get("organization", "") != caller.organization:
             # Filed under the owner, whose auditors should know. The caller learns nothing.
             reason = f"the caller is of {caller.organization or 'no organization'}"
@@ -185,7 +185,7 @@ class OpinionStore:
         if row.content is None:
             return errors.NotFoundError("the opinion has been erased")
         if given.get("content") != self._log.keys.digest(row.content):
-            return _mismatch(row)
+            return mismatch(row)
         opinion, catalog = Opinion.FromString(row.content), self._store.catalog_in(connection)
         _add_provenance(opinion, given, AuditReceipt(sequence=row.sequence, hash=row.hash), catalog)
         opinion.feedback.extend(feedback_on(connection, self._log, row.sequence, opinion.id))
@@ -215,5 +215,5 @@ def _pixels_of(opinion: Opinion) -> set[str]:
     return {image.pixels for image in opinion.case.images if image.pixels}
 
 
-def _mismatch(row: Any) -> errors.IntegrityError:
+def mismatch(row: Any) -> errors.IntegrityError:
     return errors.IntegrityError(f"the opinion does not match audit record {row.sequence}")

@@ -12,7 +12,7 @@ from oncopinion.platform import actions
 from oncopinion.platform.errors import NotFoundError
 from oncopinion.platform.subjects import opinion_id
 from oncopinion.registry.audit.log import event, time_text
-from oncopinion.registry.opinions import about
+from oncopinion.registry.opinions import about, mismatch
 from oncopinion.registry.storage.tables import (
     PARTS_OF_AN_OPINION,
     audit_log,
@@ -58,7 +58,7 @@ def erase_expired(store: Store, caller: Caller) -> int:
 
 
 def erase_named(store: Store, ids: Sequence[str], caller: Caller, reason: str) -> int:
-    """None is erased unless all exist. Images go first, so that a failure can be made good."""
+    """None is erased unless all are sound. Images go first, so that a failure can be made good."""
     wanted = {opinion_id(text) for text in ids}
     chosen = opinions.c.id.in_(wanted)
     pixels = sql.select(opinion_pixels.c.digest).join(opinions)
@@ -67,6 +67,7 @@ def erase_named(store: Store, ids: Sequence[str], caller: Caller, reason: str) -
     )
     with store.database.reading() as connection:
         unknown = wanted - set(connection.scalars(sql.select(opinions.c.id).where(chosen)))
+        _require_as_recorded(store, connection, chosen)
         digests = connection.scalars(theirs).all()
     if unknown:
         raise NotFoundError(f"no opinion has the id {min(unknown)}")
@@ -88,6 +89,16 @@ def sweep_pixels(store: Store) -> int:
                 store.pixels.delete(digest)
                 swept += 1
     return swept
+
+
+def _require_as_recorded(store: Store, connection: sql.Connection, chosen: Any) -> None:
+    """The tables choose what is deleted for good, and only the log is sealed."""
+    for row in connection.execute(_KEPT.add_columns(opinions.c.id).where(chosen)).all():
+        given, its = store.log.opened(row), opinion_pixels.c.opinion == row.sequence
+        digests = connection.scalars(sql.select(opinion_pixels.c.digest).where(its)).all()
+        found = row.id, store.log.keys.digest_of_set(digests)
+        if found != (given.get("opinion"), given.get("pixels")):
+            raise mismatch(row)
 
 
 def _may_delete(store: Store) -> bool:

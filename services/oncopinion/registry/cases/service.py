@@ -140,13 +140,14 @@ class CaseService:
                     whose := _identities((other := Opinion.FromString(content)).case)
                 ):
                     continue
+                if supersession(connection, [position]).get(position, other).superseded_by:
+                    continue
                 same = next((n for n, one in enumerate(found) if one[0] & whose), None)
                 # Of one patient's opinions, it is the one with the outcome that a board wants.
                 if same is not None and position in confirmed:
                     found[same] = whose, other.id, distance
                 elif same is None and len(found) < count:
-                    standing = supersession(connection, [position]).get(position, other)
-                    found += [(whose, other.id, distance)] * (not standing.superseded_by)
+                    found.append((whose, other.id, distance))
         return {name: distance for _, name, distance in sorted(found, key=lambda one: one[2])}
 
     def _similar(
@@ -157,8 +158,21 @@ class CaseService:
             other = self._read(connection, name, actions.OPINION_LISTED)
             response.cases.append(_summary(other))
             response.cases[-1].distance = distance
+            if not response.cases[-1].feedback.confirmed_diagnosis:
+                earlier = self._confirmed_before_amendment(connection, other)
+                response.cases[-1].feedback.MergeFrom(Feedback(confirmed_diagnosis=earlier))
             response.cases[-1].shared_alterations.extend(sorted(own & _alterations(other.case)))
         return response
+
+    def _confirmed_before_amendment(self, connection: sql.Connection, opinion: Opinion) -> str:
+        """An amended report changes the findings, and not what the patient turned out to have."""
+        query = sql.select(opinions.c.sequence, opinions.c.id)
+        rows = connection.execute(query.where(opinions.c.id.in_(list(opinion.supersedes))))
+        names = {row.sequence: row.id for row in rows}
+        if not (confirmed := with_confirmed_diagnosis(connection, list(names))):
+            return ""
+        earlier = self._read(connection, names[max(confirmed)], actions.OPINION_LISTED)
+        return latest(earlier.feedback).confirmed_diagnosis
 
     def _offer(
         self, connection: sql.Connection, request: pb.OfferCardRequest
