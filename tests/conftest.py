@@ -57,7 +57,7 @@ class RunningService:
         self.log = ""
         for line in self.process.stderr:
             self.log += line
-            if found := re.search(r"CDS Hooks at (\S+)", line):
+            if found := re.search(r'CDS Hooks at ([^\s"]+)', line):
                 self.url = found[1]
             if found := re.search(r"listening on (\S+);", line):
                 self.address = found[1]

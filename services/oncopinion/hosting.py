@@ -4,20 +4,25 @@ import asyncio
 import importlib
 import signal
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Literal
 
 from oncopinion.gateway.entrance import Authenticate, UserEntrance, authenticator
-from oncopinion.platform.apis import APIS, SERVICES
+from oncopinion.platform.apis import SERVICES
+from oncopinion.platform.channels import to_a_service
 from oncopinion.platform.peers import PeerEntrance, credentials_of
-from oncopinion.platform.rpc import Entrance, remote_service
+from oncopinion.platform.rpc import Entrance
 from oncopinion.platform.server import Server
 from oncopinion.platform.settings import Settings
-from oncopinion.platform.transport import service_channel
+from oncopinion.platform.stubs import local_service, remote_service
+from oncopinion.platform.telemetry import exporting
+from oncopinion.platform.threads import usable_cores
 
 Purpose = Literal["serve", "ask", "govern", "audit"]
 """The last two need the registry alone, and an audit finds it as it was left."""
 
+_WAITING_THREADS = 4  # For work that waits on a disk or a database.
 _NEEDS = {"gateway": SERVICES[1:], "inference": ("registry",)}
 
 
@@ -31,13 +36,17 @@ class Host:
         self._made: dict[str, Any] = {}
 
     async def for_users(self, authenticate: Authenticate | None = None) -> UserEntrance:
-        registry = await self._service("registry")
+        registry = await self._peer("registry")
         gateway = await self._service("gateway") if self._purpose in ("serve", "ask") else None
-        entrance = UserEntrance(gateway, registry, authenticate)
+        entrance = UserEntrance(self._settings, gateway, registry, authenticate)
         return await self._stack.enter_async_context(entrance.running())
 
     async def for_peers(self, name: str) -> Entrance:
-        return PeerEntrance(self._settings, await self._service(name))
+        return PeerEntrance(name, self._settings, await self._service(name))
+
+    async def _peer(self, name: str) -> Any:
+        service = await self._service(name)
+        return service if self._only else local_service(name, service)
 
     async def _service(self, name: str) -> Any:
         if name not in self._made:
@@ -47,7 +56,7 @@ class Host:
 
     async def _start(self, name: str) -> Any:
         module = importlib.import_module(f"oncopinion.{name}.service")
-        peers = {peer: await self._service(peer) for peer in _NEEDS.get(name, ())}
+        peers = {peer: await self._peer(peer) for peer in _NEEDS.get(name, ())}
         service = getattr(module, f"{name.title()}Service")(self._settings, **peers)
         enter, serves = self._stack.enter_async_context, self._purpose == "serve"
         if name == "inference":
@@ -62,10 +71,10 @@ class Host:
 
     def _remote(self, name: str) -> Any:
         address = self._settings.address_of(name)
-        channel = service_channel(address, self._settings)
-        self._stack.push_async_callback(channel.close, None)
+        channels = to_a_service(address, self._settings)
+        self._stack.push_async_callback(channels.close)
         credentials = credentials_of(str(self._only), self._settings)
-        return remote_service(APIS[name], channel, credentials, f"the {name} service at {address}")
+        return remote_service(name, channels, credentials, f"the {name} service at {address}")
 
 
 async def serve(
@@ -80,7 +89,12 @@ async def serve(
         from oncopinion.gateway.web.server import WebServer, web_address
 
         web = WebServer(address, settings) if (address := web_address(settings)) else None
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(usable_cores() + _WAITING_THREADS))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
+        stack.enter_context(exporting(name, settings))
         host = Host(settings, stack, "serve", only)
 
         async def start() -> Entrance:
@@ -91,12 +105,19 @@ async def serve(
                 await stack.enter_async_context(web.running(entrance))
             return entrance
 
+        starting, stopping = map(asyncio.create_task, (server.start(start()), stop.wait()))
         try:
-            await server.start(start())
-            stop = asyncio.Event()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            on_ready(server.address, web.url if web else None)
-            await stop.wait()
+            await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+            starting.cancel()  # It may be waiting for another service.
+            with suppress(asyncio.CancelledError):
+                await starting
+                on_ready(server.address, web.url if web else None)
+                await stopping
+                # Callers go on sending until they learn that this replica is not ready.
+                await server.set_ready(False)
+                await asyncio.sleep(settings.drain_seconds)
         finally:
+            stopping.cancel()
+            if web:
+                web.stop()
             await server.stop()

@@ -14,7 +14,7 @@ class Worker:
 
     async def __call__(self, items):
         self.batches.append(items)
-        self.deadlines.append(calls.deadline.get())
+        self.deadlines.append(calls.time_left())
         await self.release.wait()
         return [1 / item for item in items]
 
@@ -22,7 +22,7 @@ class Worker:
 def test_an_idle_batcher_starts_at_once_and_a_busy_one_gathers():
     async def scenario():
         worker = Worker()
-        batcher = Batcher(worker, max_items=3)
+        batcher = Batcher("test", worker, max_items=3)
         first = batcher.submit(1)
         await asyncio.sleep(0)
         assert worker.batches == [[1]]
@@ -39,13 +39,14 @@ def test_a_large_item_travels_alone_and_a_batch_has_its_latest_deadline():
     async def scenario():
         worker = Worker()
         worker.release.set()
-        batcher = Batcher(worker, max_items=9)
+        batcher = Batcher("test", worker, max_items=9)
         futures = []
         for item, size, deadline in ((1, 10, 7.0), (2, 10, 3.0), (3, 1 << 30, 5.0), (4, 10, 6.0)):
-            calls.deadline.set(deadline)
+            calls.deadline.set(calls.Deadline(1000 * deadline))
             futures.append(batcher.submit(item, size))
         await asyncio.gather(*futures)
-        assert (worker.batches, worker.deadlines) == ([[1, 2], [3], [4]], [7, 5, 6])
+        assert worker.batches == [[1, 2], [3], [4]]
+        assert [round(left / 1000) for left in worker.deadlines] == [7, 5, 6]
 
     asyncio.run(scenario())
 
@@ -54,7 +55,7 @@ def test_a_failed_batch_is_an_incident_without_its_text_and_the_next_one_runs(ca
     async def scenario():
         worker = Worker()
         worker.release.set()
-        batcher = Batcher(worker, max_items=9)
+        batcher = Batcher("test", worker, max_items=9)
         with pytest.raises(InternalError, match="incident") as raised:
             await batcher.submit(0)
         assert await batcher.submit(2) == 0.5

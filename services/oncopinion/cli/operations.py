@@ -1,6 +1,7 @@
 """The commands that run the services and look after their state."""
 
 import logging
+import os
 import signal
 import sys
 from contextlib import closing
@@ -31,15 +32,17 @@ def serve(
     service: Annotated[Service | None, typer.Argument(help="Run this one alone.")] = None,
 ) -> None:
     """Run all five services in one process, or one of them."""
+    # Requests run side by side. NumPy would add a thread for each of the node's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import uvloop
 
     from oncopinion import hosting
     from oncopinion.platform.auth import USERS_TOKEN
     from oncopinion.platform.settings import load_settings
+    from oncopinion.platform.telemetry import start_logging
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("oncopinion").setLevel(logging.INFO)
     settings = load_settings()
+    start_logging(service or "gateway", settings)
     if service not in (None, Service.GATEWAY):
         access = "for the other services"
     elif settings.oidc:
@@ -48,10 +51,12 @@ def serve(
         access = f"token in {settings.private_home() / USERS_TOKEN}"
 
     def announce(address: str, url: str | None) -> None:
-        if url:
-            errors.print(plain(f"pages and CDS Hooks at {url}"), soft_wrap=True)
-        line = f"{service or 'gateway'} listening on {address}; {access}"
-        errors.print(plain(line), soft_wrap=True)
+        lines = [f"pages and CDS Hooks at {url}"] if url else []
+        for line in (*lines, f"{service or 'gateway'} listening on {address}; {access}"):
+            if settings.log_format == "json":
+                logging.getLogger(__name__).info("%s", line)
+            else:
+                errors.print(plain(line), soft_wrap=True)
 
     uvloop.run(hosting.serve(settings, service and service.value, announce))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack
@@ -12,12 +13,16 @@ import uvloop
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from oncopinion.client.retrying import retried
 from oncopinion.platform import auth
-from oncopinion.platform.apis import APIS, METHOD_OF
+from oncopinion.platform.apis import GATEWAY, METHOD_OF
+from oncopinion.platform.channels import to_the_gateway
 from oncopinion.platform.errors import UnauthenticatedError, UnavailableError
-from oncopinion.platform.rpc import Metadata, invoke, remote_service
+from oncopinion.platform.rpc import Metadata, invoke
 from oncopinion.platform.settings import Settings, load_settings
-from oncopinion.platform.transport import gateway_channel, is_loopback
+from oncopinion.platform.stubs import remote_service
+from oncopinion.platform.transport import is_loopback
+from oncopinion.v1.gateway_pb2 import AskRequest
 
 if TYPE_CHECKING:
     from oncopinion.hosting import Purpose
@@ -27,7 +32,7 @@ class Connection:
     """Threads may share it. Close it, or use it in a `with` block."""
 
     _purpose: "Purpose"
-    _send: Callable[[MethodDescriptor, Any], Awaitable[Any]]
+    _send: Callable[[MethodDescriptor, Callable[[], Any]], Awaitable[Any]]
 
     def __init__(
         self,
@@ -36,11 +41,13 @@ class Connection:
         in_process: bool = False,
         token: str | None = None,
         timeout: float | None = None,
+        retries: int = 5,
         settings: Settings | None = None,
     ) -> None:
         """With `in_process`, the services run inside this process and no server is needed."""
         settings = settings or load_settings()
         self._timeout = timeout or settings.default_timeout_seconds
+        self._retries = 0 if in_process else retries
         self._stack = AsyncExitStack()
         self._open, self._closing = True, threading.Lock()
         self._under_way: set[Future[Any]] = set()
@@ -75,10 +82,20 @@ class Connection:
 
     def call(self, request: Message) -> Any:
         """The response of the RPC that takes this request."""
-        return self._start(type(request), request).result()
+        if isinstance(request, AskRequest):
+            request = self._repeatable(request)
+        return self._start(type(request), lambda: request).result()
 
-    def _start(self, kind: type[Message], request: Any) -> Future[Any]:
-        """`request` is one of that kind, or a stream of them."""
+    def _repeatable(self, request: AskRequest) -> AskRequest:
+        """With an id, so that a retry makes no second opinion."""
+        if request.request_id or request.reuse or not self._retries:
+            return request
+        named = AskRequest(request_id=str(uuid.uuid4()))
+        named.MergeFrom(request)
+        return named
+
+    def _start(self, kind: type[Message], request: Callable[[], Any]) -> Future[Any]:
+        """`request` gives one of that kind, or a stream of them, for each attempt."""
         method = METHOD_OF[kind.DESCRIPTOR.full_name]
 
         async def send() -> Any:
@@ -98,7 +115,9 @@ class Connection:
 
         caller = auth.local_caller(settings, auth.own_name(settings))
         entrance = await Host(settings, self._stack, self._purpose).for_users()
-        self._send = partial(entrance.call_with, caller=caller, seconds=self._timeout)
+        self._send = lambda method, request: entrance.call_with(
+            method, request(), caller, self._timeout
+        )
 
     async def _connect(self, settings: Settings, address: str | None, token: str | None) -> None:
         address = address or settings.gateway_address
@@ -115,8 +134,12 @@ class Connection:
             return [("authorization", f"Bearer {sent}"), (auth.ACTOR_KEY, actor)]
 
         metadata()
-        channel = await self._stack.enter_async_context(gateway_channel(address, settings))
-        gateway = remote_service(APIS["gateway"], channel, metadata, f"the gateway at {address}")
-        self._send = lambda method, request: invoke(
-            partial(getattr(gateway, method.name), request), None, self._timeout
-        )
+        channels = to_the_gateway(address, settings)
+        self._stack.push_async_callback(channels.close)
+        gateway = remote_service("gateway", channels, metadata, f"the gateway at {address}")
+
+        def attempts(method: MethodDescriptor, request: Callable[[], Any]) -> Awaitable[Any]:
+            rpc, repeatable = getattr(gateway, method.name), method.containing_service is GATEWAY
+            return retried(lambda: rpc(request()), self._retries, repeatable=repeatable)
+
+        self._send = lambda *call: invoke(partial(attempts, *call), None, self._timeout)

@@ -109,7 +109,7 @@ class Client(Connection):
         return report
 
     def _ask(self, request: pb.AskRequest, contents: list[bytes]) -> Future[pb.AskResponse]:
-        return self._with(request, contents, pb.AskInPartsRequest)
+        return self._with(self._repeatable(request), contents, pb.AskInPartsRequest)
 
     def _with(
         self,
@@ -129,8 +129,9 @@ class Client(Connection):
                 yield part_type(part=with_documents([piece]))
 
         if sum(map(len, contents)) > _STREAMED_BYTES:
-            return self._start(part_type, parts())
-        return self._start(type(question), with_documents(Document(content=c) for c in contents))
+            return self._start(part_type, parts)
+        whole = with_documents(Document(content=content) for content in contents)
+        return self._start(type(question), lambda: whole)
 
 
 def _request(

@@ -1,6 +1,7 @@
 """The explanation service. Each attribution names its bundle, so names and numbers always match."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import cast
 
@@ -16,6 +17,7 @@ from oncopinion.explanation.report.fhir import write_fhir
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import to_failure
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.threads import in_pool
 from oncopinion.v1 import explanation_pb2 as pb
 from oncopinion.v1.evidence_pb2 import Evidence
 
@@ -29,6 +31,7 @@ class ExplanationService:
         self._card = lru_cache(_CACHED_BUNDLES)(partial(Bundle.fetch_card, self._bundles))
         self._library = Library(settings)
         self._seen: set[str] = set()
+        self._writers = ThreadPoolExecutor(settings.heavy_threads())
 
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         response = pb.ExplainResponse()
@@ -44,7 +47,7 @@ class ExplanationService:
         return response
 
     async def Render(self, request: pb.RenderRequest) -> pb.RenderResponse:
-        return await asyncio.to_thread(self._render, request)
+        return await in_pool(self._writers, self._render, request)
 
     async def FindEvidence(self, request: pb.FindEvidenceRequest) -> pb.FindEvidenceResponse:
         release = await self._library.in_use()
@@ -53,7 +56,7 @@ class ExplanationService:
         )
 
     async def WriteReport(self, request: pb.WriteReportRequest) -> pb.WriteReportResponse:
-        return pb.WriteReportResponse(content=await asyncio.to_thread(self._write, request))
+        return pb.WriteReportResponse(content=await in_pool(self._writers, self._write, request))
 
     def _write(self, request: pb.WriteReportRequest) -> bytes:
         opinion = request.opinion

@@ -8,8 +8,9 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 
 from oncopinion.gateway.events import Events
-from oncopinion.platform import actions, auth, contracts
+from oncopinion.platform import actions, auth, contracts, tracing
 from oncopinion.platform.access import authorize_user
+from oncopinion.platform.admission import Admission, Place
 from oncopinion.platform.apis import GATEWAY
 from oncopinion.platform.errors import (
     ConfigurationError,
@@ -18,6 +19,7 @@ from oncopinion.platform.errors import (
     PermissionDeniedError,
     UnauthenticatedError,
 )
+from oncopinion.platform.observing import observed
 from oncopinion.platform.rpc import Receive, invoke
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import opinion_id
@@ -53,13 +55,14 @@ def authenticator(settings: Settings) -> Authenticate:
 class UserEntrance:
     def __init__(
         self,
+        settings: Settings,
         gateway: object,
         registry: contracts.Registry,
         authenticate: Authenticate | None = None,
     ) -> None:
         """Without `authenticate`, it takes calls from within its own process only."""
         self._gateway, self._registry, self._authenticate = gateway, registry, authenticate
-        self._events = Events(registry)
+        self._events, self._admission = Events(registry), Admission("gateway", settings.load)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["UserEntrance"]:
@@ -72,6 +75,13 @@ class UserEntrance:
         self, method: MethodDescriptor, metadata: Mapping[str, Any], context: Any
     ) -> Caller:
         return await self.identify(metadata)
+
+    def trace(self, metadata: Mapping[str, Any]) -> None:
+        tracing.begin(metadata)
+
+    def place_for(self, caller: Caller | None) -> Place:
+        """A call that gets none has shown and been shown nothing, and is not audited."""
+        return self._admission.admit(caller)
 
     async def identify(self, metadata: Mapping[str, Any]) -> Caller:
         with self.counting_strangers():
@@ -95,7 +105,7 @@ class UserEntrance:
         async def receive() -> Any:
             return request
 
-        return await self.call(method, receive, caller, seconds)
+        return await observed("gateway", method, self.call(method, receive, caller, seconds))
 
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float

@@ -22,7 +22,7 @@ class Events:
             await registry.RecordEvents(RecordEventsRequest(items=items))
             return [None] * len(items)
 
-        self._batcher = Batcher(record, max_items=256)
+        self._batcher = Batcher("events", record, max_items=256)
         self._pending: set[asyncio.Future[None]] = set()
         self._strangers, self._quiet_until = 0, 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -41,7 +41,7 @@ class Events:
                 what = event.action, event.method, event.caller.actor, event.reason
                 _log.warning("not audited: %s of %s by %s (%s): %s", *what, error)
 
-        calls.deadline.set(time.monotonic() + _DEADLINE_SECONDS)
+        calls.deadline.set(calls.Deadline(_DEADLINE_SECONDS))
         self._pending.add(future := self._batcher.submit(event))
         future.add_done_callback(done)
         return future

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.subjects import names_of
-from oncopinion.v1.case_pb2 import NOTE_KIND_LEFT_OUT, Document
+from oncopinion.v1.case_pb2 import Document
 from oncopinion.v1.gateway_pb2 import AskRequest
 from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import RequestKey
@@ -48,16 +48,14 @@ class Fingerprint:
 
 
 def key_of_case(opinion: Opinion) -> RequestKey | None:
-    """The same for documents that differ only in what is left out."""
+    """The same for documents that differ only in what intake has no use for."""
     if not any(names_of(opinion.case.patient)):  # Two people may have the same findings.
         return None
-    same = Opinion(case=opinion.case)
-    same.case.ClearField("notes")
-    same.case.notes.extend(note for note in opinion.case.notes if note.kind != NOTE_KIND_LEFT_OUT)
+    same = Opinion(case=opinion.case, warnings=opinion.warnings)
     same.evidence.digest = opinion.evidence.digest
     for one in opinion.assessments:
-        same.assessments.add(model=one.model).explanation.contrast.CopyFrom(
-            one.explanation.contrast
-        )
+        kept = same.assessments.add(model=one.model)
+        kept.explanation.contrast.CopyFrom(one.explanation.contrast)
+        kept.abstention.reason = one.abstention.reason
     digest = hashlib.sha256(same.SerializeToString(deterministic=True))
     return RequestKey(id=digest.hexdigest(), fingerprint=digest.digest(), of_the_case=True)

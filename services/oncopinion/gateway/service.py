@@ -1,27 +1,41 @@
 """The gateway: it calls each step once, in order."""
 
+import asyncio
+import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
 from oncopinion.gateway import questions
+from oncopinion.gateway.counting import count_assessments
 from oncopinion.gateway.events import Events
 from oncopinion.gateway.fingerprints import Fingerprint, key_of_case
 from oncopinion.gateway.replay import compare
 from oncopinion.gateway.shadowing import Shadows
 from oncopinion.gateway.steps import Steps, succeeded
-from oncopinion.platform import actions, calls, contracts, errors
+from oncopinion.platform import actions, calls, contracts, errors, metrics
+from oncopinion.platform.admission import count_as_heavy
+from oncopinion.platform.failed_models import has_failed
 from oncopinion.platform.limits import check_request_size
 from oncopinion.platform.parts import first_part
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import is_by_reference, names_of
+from oncopinion.platform.workload import are_heavy
 from oncopinion.v1 import gateway_pb2 as pb
 from oncopinion.v1 import inference_pb2, intake_pb2
+from oncopinion.v1.case_pb2 import Case
+from oncopinion.v1.evidence_pb2 import Evidence
 from oncopinion.v1.explanation_pb2 import REPORT_FORMAT_FHIR, RenderRequest, WriteReportRequest
 from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import Event, OpinionRecord, ReadOpinionRequest, RequestKey
 
 _WithDocuments = pb.AskRequest | pb.InspectRequest
+
+
+class _Weight(NamedTuple):
+    size: int
+    heavy: bool
 
 
 class GatewayService:
@@ -49,8 +63,12 @@ class GatewayService:
             await self._shadows.drain()
 
     async def Ask(self, request: pb.AskRequest) -> pb.AskResponse:
-        fingerprint = Fingerprint(request).add(request.documents).finish()
-        return await self._answer(request, self._read_whole(request), fingerprint)
+        fingerprint, weight = Fingerprint(request), _weight_of(request)
+        if weight.heavy:
+            await asyncio.to_thread(fingerprint.add, request.documents)
+        else:
+            fingerprint.add(request.documents)
+        return await self._answer(request, self._read_whole(request, weight), fingerprint.finish())
 
     async def AskInParts(
         self, requests: AsyncIterator[pb.AskInPartsRequest]
@@ -68,7 +86,7 @@ class GatewayService:
         return pb.AskInPartsResponse(response=response)
 
     async def Inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
-        return await self._shown(await self._read_whole(request))
+        return await self._shown(await self._read_whole(request, _weight_of(request)))
 
     async def InspectInParts(
         self, requests: AsyncIterator[pb.InspectInPartsRequest]
@@ -111,7 +129,7 @@ class GatewayService:
 
     async def ReplayOpinion(self, request: pb.ReplayOpinionRequest) -> pb.ReplayOpinionResponse:
         opinion, replays = await self._stored(request.id, actions.OPINION_REPLAYED), []
-        for first in opinion.assessments:
+        for first in (one for one in opinion.assessments if not has_failed(one)):
             again = await questions.again(
                 self._steps, opinion.case, first, first.explanation.contrast
             )
@@ -123,17 +141,17 @@ class GatewayService:
             await self._registry.ReadOpinion(ReadOpinionRequest(id=name, action=action))
         ).opinion
 
-    async def _read_whole(self, request: _WithDocuments) -> intake_pb2.CaseResult:
-        size = check_request_size(sum(len(document.content) for document in request.documents))
+    async def _read_whole(self, request: _WithDocuments, weight: _Weight) -> intake_pb2.CaseResult:
+        queue = self._steps.read_alone if weight.heavy else self._steps.read
         if await self._will_fetch(request):
-            # Alone, so that no other caller waits for the hospital's servers.
-            return succeeded((await self._steps.read_alone([_submission(request)]))[0])
-        return succeeded(await self._steps.read.submit(_submission(request), size))
+            queue = self._steps.fetch
+        return succeeded(await queue.submit(_submission(request), weight.size))
 
     async def _read_parts(
         self, first: _WithDocuments, rest: AsyncIterator[_WithDocuments]
     ) -> intake_pb2.CaseResult:
         head = _submission(first)
+        count_as_heavy()
 
         async def passed_on() -> AsyncIterator[intake_pb2.ReadCaseInPartsRequest]:
             yield intake_pb2.ReadCaseInPartsRequest(part=head)
@@ -147,6 +165,7 @@ class GatewayService:
     async def _will_fetch(self, request: _WithDocuments) -> bool:
         """A fetch is audited before it starts."""
         if fetches := is_by_reference(request.subject, len(request.documents)):
+            count_as_heavy()
             named = [request.subject.patient]
             await self._events.record(Event(action=actions.CASE_FETCHED, patients=named))
         return fetches
@@ -165,6 +184,8 @@ class GatewayService:
         try:
             with self._shadows.giving_way():
                 response = await self._give(request, await reading, fingerprint.key)
+        except errors.OverloadedError:
+            raise
         except errors.OncopinionError as error:
             return await self._earlier(request, fingerprint.key, error)
         if request.store_results:
@@ -180,7 +201,7 @@ class GatewayService:
         item = inference_pb2.PredictItem(
             case=read.case, model=request.model, contrast=request.contrast
         )
-        evidence = await self._steps.match.submit(read.case, size) if read.case.variants else None
+        evidence, warnings = await self._evidence(read.case, size)
         # A replica that has not heard of a step yet is told to ask, and answers again.
         for item.refresh in (False, True):
             try:
@@ -195,7 +216,7 @@ class GatewayService:
             opinion.create_time.GetCurrentTime()
             opinion.case.CopyFrom(read.case)
             opinion.assessments.extend(assessments)
-            opinion.warnings.extend(predicted.warnings)
+            opinion.warnings.extend([*predicted.warnings, *warnings])
             if evidence and evidence.release:
                 opinion.evidence.CopyFrom(evidence)
             await self._render(response, read)
@@ -207,14 +228,24 @@ class GatewayService:
                     o.assessment.model.digest: o.embedding for o in predicted.outputs if o.embedding
                 },
             )
+            finished = time.perf_counter()
             recorded = succeeded(await self._steps.record.submit(record, size))
+            metrics.AUDIT_LAG.observe(time.perf_counter() - finished)
             if recorded.HasField("earlier"):
                 return await self._render(pb.AskResponse(opinion=recorded.earlier), read)
             if recorded.HasField("added"):
                 opinion.MergeFrom(recorded.added)
+                count_assessments(opinion)
                 self._shadows.follow(opinion, predicted.shadowed, size)
                 return response
         raise errors.UnavailableError("the model that answered has just been taken out of service")
+
+    async def _evidence(self, case: Case, size: int) -> tuple[Evidence | None, list[str]]:
+        """With a warning if the release is damaged, which a retry would not mend."""
+        try:
+            return await self._steps.match.submit(case, size) if case.variants else None, []
+        except (errors.IntegrityError, errors.NotFoundError, errors.InternalError) as error:
+            return None, [f"Published evidence could not be looked up: {error}."]
 
     async def _earlier(
         self, request: pb.AskRequest, key: RequestKey | None, error: errors.OncopinionError
@@ -258,6 +289,14 @@ class GatewayService:
             raise type(error)(
                 f"opinion {opinion.id} is recorded, but its results are not all stored: {error}"
             ) from None
+
+
+def _weight_of(request: _WithDocuments) -> _Weight:
+    contents = [document.content for document in request.documents]
+    size = check_request_size(sum(map(len, contents)))
+    if heavy := are_heavy(contents):
+        count_as_heavy()
+    return _Weight(size, heavy)
 
 
 def _submission(request: _WithDocuments) -> intake_pb2.Submission:

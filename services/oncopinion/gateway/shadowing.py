@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.errors import as_typed
+from oncopinion.platform.failed_models import has_failed
 from oncopinion.v1.inference_pb2 import PredictItem, PredictRequest
 from oncopinion.v1.opinion_pb2 import Assessment, ClassProbability, Opinion
 from oncopinion.v1.registry_pb2 import RecordShadowsRequest, ShadowRecord
@@ -46,6 +47,8 @@ class Shadows:
             return
         for name in names:
             champion = next(one for one in opinion.assessments if one.model.name == name)
+            if has_failed(champion):
+                continue
             record = ShadowRecord(
                 sequence=opinion.audit.sequence,
                 organization=calls.who().organization,
@@ -88,7 +91,7 @@ class Shadows:
                 job.record.digest = output.assessment.model.digest
                 failed = ClassProbability(label="(fails)")
                 job.record.shadow.CopyFrom(
-                    failed if output.failed else _first_answer(output.assessment)
+                    failed if has_failed(output.assessment) else _first_answer(output.assessment)
                 )
                 done.items.append(job.record)
         if done.items:

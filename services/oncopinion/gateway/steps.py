@@ -6,6 +6,7 @@ from typing import TypeVar
 from oncopinion.platform import contracts
 from oncopinion.platform.batching import Batcher
 from oncopinion.platform.errors import from_failure
+from oncopinion.platform.failed_models import failed_output, require_an_answer
 from oncopinion.v1 import explanation_pb2, inference_pb2, intake_pb2, registry_pb2
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.evidence_pb2 import Evidence
@@ -58,13 +59,14 @@ class Steps:
             request = explanation_pb2.FindEvidenceRequest(items=items)
             return (await explanation.FindEvidence(request)).results
 
-        self.match = Batcher(match, max_items=size)
-        self.read_alone = read
-        self.read = Batcher(read, max_items=size, workers=2)
-        self.record = Batcher(record, max_items=16 * size)
-        self._predict = Batcher(predict, max_items=size, workers=2)
-        self._predict_alone = Batcher(predict, max_items=1, workers=size)
-        self._explain = Batcher(explain, max_items=size)
+        self.match = Batcher("evidence", match, max_items=size)
+        self.read = Batcher("intake", read, max_items=size, workers=2)
+        self.read_alone = Batcher("heavy intake", read, max_items=1, workers=size)
+        self.fetch = Batcher("fetching", read, max_items=1, workers=size)
+        self.record = Batcher("registry", record, max_items=16 * size)
+        self._predict = Batcher("inference", predict, max_items=size, workers=2)
+        self._predict_alone = Batcher("heavy inference", predict, max_items=1, workers=size)
+        self._explain = Batcher("explanation", explain, max_items=size)
 
     async def assess(
         self, item: inference_pb2.PredictItem, size: int
@@ -76,6 +78,11 @@ class Steps:
         predicted = succeeded(await batcher.submit(item, size))
         for output in predicted.outputs:
             if output.HasField("attribution"):
-                explained = succeeded(await self._explain.submit(output.attribution))
-                output.assessment.explanation.CopyFrom(explained.explanation)
+                explained = await self._explain.submit(output.attribution)
+                if explained.HasField("failure"):
+                    error = from_failure(explained.failure)
+                    output.CopyFrom(failed_output(output.assessment, error))
+                else:
+                    output.assessment.explanation.CopyFrom(explained.explanation)
+        require_an_answer([*predicted.outputs])
         return [output.assessment for output in predicted.outputs], predicted

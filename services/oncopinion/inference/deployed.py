@@ -10,7 +10,7 @@ from oncopinion.bundle.genomic.card import GenomicCard
 from oncopinion.inference.genomic.model import GenomicModel
 from oncopinion.inference.lesions.model import LesionModel
 from oncopinion.inference.served import ServedModel
-from oncopinion.platform import contracts
+from oncopinion.platform import contracts, metrics
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import as_typed
 from oncopinion.platform.settings import Settings
@@ -29,6 +29,7 @@ class Deployed:
         self.champions: dict[str, ServedModel] = {}
         self.shadows: dict[str, ServedModel] = {}
         self._failures: dict[str, tuple[float, str]] = {}
+        self._published: set[tuple[str, str, str, str]] = set()
         self._refreshing = asyncio.Lock()
         self._for_replays = lru_cache(_KEPT_FOR_REPLAYS)(self._load)
 
@@ -53,6 +54,7 @@ class Deployed:
             self.shadows = {name: model for name, model in shadows.items() if model}
             digests = {version.digest for version in (*wanted.champions, *wanted.shadows)}
             self._failures = {d: failure for d, failure in self._failures.items() if d in digests}
+            self._publish()
 
     async def as_in(self, assessment: Assessment) -> ServedModel:
         version, loaded = assessment.model, self.champions.get(assessment.model.name)
@@ -60,6 +62,16 @@ class Deployed:
             return loaded
         names = version.name, version.version, version.digest
         return await asyncio.to_thread(self._for_replays, *names, assessment.precision == "int8")
+
+    def _publish(self) -> None:
+        blanks = [model.blank for model in self.champions.values()]
+        loaded = {(b.model.name, b.model.version, b.device, b.precision) for b in blanks}
+        for labels in self._published - loaded:
+            metrics.MODEL_LOADED.remove(*labels)
+        for labels in loaded:
+            metrics.MODEL_LOADED.labels(*labels).set(1)
+        metrics.LOAD_FAILURES.set(len(self._failures))
+        self._published = loaded
 
     async def _loaded(self, version: ModelVersion) -> ServedModel:
         for model in (*self.champions.values(), *self.shadows.values()):

@@ -16,12 +16,13 @@ from oncopinion.platform.errors import (
     NotFoundError,
     UnavailableError,
     UnknownLabelError,
-    as_typed,
     to_failure,
 )
+from oncopinion.platform.failed_models import failed_output
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.threads import repeating
 from oncopinion.v1 import inference_pb2 as pb
+from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.opinion_pb2 import Contrast
 
 _log = logging.getLogger(__name__)
@@ -78,31 +79,34 @@ class InferenceService:
 
     async def _predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         response = pb.PredictResponse()
-        started: list[tuple[pb.PredictResult, Awaitable[pb.ModelOutput]]] = []
+        started: list[tuple[pb.PredictResult, ServedModel, Awaitable[pb.ModelOutput]]] = []
         for item in request.items:
             result = response.results.add()
             try:
-                started += [(result, work) for work in await self._start(item, result)]
+                started += [
+                    (result, model, _started(model, item.case, contrast))
+                    for model, contrast in await self._chosen(item, result)
+                ]
             except Exception as error:
                 result.failure.CopyFrom(to_failure(error))
-        outputs = await asyncio.gather(*(work for _, work in started), return_exceptions=True)
-        for (result, _), output in zip(started, outputs, strict=True):
+        outputs = await asyncio.gather(*(work for *_, work in started), return_exceptions=True)
+        for (result, model, _), output in zip(started, outputs, strict=True):
             if isinstance(output, Exception):
-                result.failure.CopyFrom(to_failure(output))
+                result.outputs.append(failed_output(model.blank, output))
             elif isinstance(output, BaseException):
                 raise output
             else:
                 result.outputs.append(output)
         return response
 
-    async def _start(
+    async def _chosen(
         self, item: pb.PredictItem, result: pb.PredictResult
-    ) -> list[Awaitable[pb.ModelOutput]]:
+    ) -> list[tuple[ServedModel, Contrast]]:
         """The contrast goes to the models that have its labels."""
         if item.shadow:
             shadow = self._deployed.shadows.get(item.model)
             idle = self._under_way < self._settings.max_batch_size
-            return [_as_a_shadow(shadow, item)] if shadow and idle else []
+            return [(shadow, Contrast())] if shadow and idle else []
         if item.HasField("as_in"):
             models = [await self._deployed.as_in(item.as_in)]
         else:
@@ -114,7 +118,7 @@ class InferenceService:
             labels = ", ".join(label for model in models for label in model.contrast_labels)
             raise UnknownLabelError(f"a contrast takes different labels out of: {labels}")
         return [
-            model.assess(item.case, contrast or Contrast())
+            (model, contrast or Contrast())
             for model, contrast in zip(models, contrasts, strict=True)
         ]
 
@@ -143,10 +147,10 @@ class InferenceService:
         return models
 
 
-async def _as_a_shadow(model: ServedModel, item: pb.PredictItem) -> pb.ModelOutput:
+def _started(model: ServedModel, case: Case, contrast: Contrast) -> Awaitable[pb.ModelOutput]:
     try:
-        output = await model.assess(item.case, Contrast())
+        return model.assess(case, contrast)
     except Exception as error:
-        _log.warning("the shadow of %s failed: %s", item.model, as_typed(error))
-        return pb.ModelOutput(assessment=model.blank, failed=True)
-    return pb.ModelOutput(assessment=output.assessment)
+        failed: asyncio.Future[pb.ModelOutput] = asyncio.Future()
+        failed.set_exception(error)
+        return failed

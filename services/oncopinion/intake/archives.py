@@ -14,7 +14,6 @@ from oncopinion.platform.errors import (
     UnsupportedDocumentError,
 )
 
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 # Of FHIR and laboratory files. Images may be as large as a stream.
 MAX_UNPACKED_BYTES = 256 << 20
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)

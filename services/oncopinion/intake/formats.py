@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from oncopinion.intake.archives import GZIP, ZIP, Archive, check_unpacked_size, gunzip
+from oncopinion.intake.archives import Archive, check_unpacked_size, gunzip
 from oncopinion.platform.errors import EmptyDocumentError, UnsupportedDocumentError
 from oncopinion.platform.limits import MAX_STREAM_BYTES, check_document_count
+from oncopinion.platform.workload import GZIP, ZIP, is_dicom
 
 FETCHED_RECORD = "the fetched record"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIRST_CHARACTER = re.compile(rb"\S")
-# Older archives write no preamble, and start at an early element of group 2 or 8.
-_BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00|\x00\x08\x00[\x00-\x18][A-Z]{2}")
 _FHIR_NAMESPACE = re.compile(rb"""xmlns(:\w+)?\s*=\s*["']http://hl7.org/fhir["']""")
 _XML_HEAD_BYTES = 1 << 16
 _NOT_READ = {
@@ -64,11 +63,6 @@ def identify(contents: Sequence[bytes], named: Mapping[str, bytes] = {}) -> list
     return sources
 
 
-def is_slow_to_read(content: bytes) -> bool:
-    """Whatever its size."""
-    return content.startswith((GZIP, ZIP)) or _is_dicom(content)
-
-
 def _opened(content: bytes, name: str) -> Iterator[Source]:
     archive = Archive(content, name) if content.startswith(ZIP) else None
     if archive is None or archive.is_workbook:
@@ -80,14 +74,10 @@ def _opened(content: bytes, name: str) -> Iterator[Source]:
         yield _identified(archive.read(member), f"file {position} of {name}")
 
 
-def _is_dicom(content: bytes) -> bool:
-    return content[128:132] == b"DICM" or bool(_BARE_DICOM.match(content))
-
-
 def _identified(content: bytes, name: str) -> Source:
     if content.startswith(GZIP):
         content = gunzip(content, name)
-    if _is_dicom(content):
+    if is_dicom(content):
         return Source(name, "dicom", content)
     if content.startswith(ZIP):
         if not Archive(content, name).is_workbook:

@@ -1,11 +1,9 @@
 """The intake service: documents in, Cases out."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from oncopinion.intake.formats import is_slow_to_read
 from oncopinion.intake.submissions import Submissions
 from oncopinion.knowledge.genes import gene_names
 from oncopinion.platform.blobs import BlobStore
@@ -15,10 +13,9 @@ from oncopinion.platform.pixels import store_pixels
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.subjects import is_by_reference
 from oncopinion.platform.threads import in_pool
+from oncopinion.platform.workload import are_heavy
 from oncopinion.v1 import intake_pb2 as pb
 
-# A thread costs more than a small report takes; a large one must not stall the event loop.
-_INLINE_BYTES = 1 << 21
 _FETCHES_AT_ONCE = 8
 
 
@@ -29,6 +26,7 @@ class IntakeService:
         self._store = partial(store_pixels, BlobStore(settings, "pixels"))
         # Threads of their own, so that a slow server holds up no other work.
         self._fetchers = ThreadPoolExecutor(_FETCHES_AT_ONCE)
+        self._readers = ThreadPoolExecutor(settings.heavy_threads())
 
     async def ReadCases(self, request: pb.ReadCasesRequest) -> pb.ReadCasesResponse:
         def read_all() -> pb.ReadCasesResponse:
@@ -36,10 +34,10 @@ class IntakeService:
 
         if any(is_by_reference(item.subject, len(item.documents)) for item in request.items):
             return await in_pool(self._fetchers, read_all)
-        contents = [document.content for item in request.items for document in item.documents]
-        if sum(map(len, contents)) <= _INLINE_BYTES and not any(map(is_slow_to_read, contents)):
-            return read_all()
-        return await asyncio.to_thread(read_all)
+        # A thread costs more than a small report takes; a large one must not stall the event loop.
+        if any(are_heavy([one.content for one in item.documents]) for item in request.items):
+            return await in_pool(self._readers, read_all)
+        return read_all()
 
     async def ReadCaseInParts(
         self, requests: AsyncIterator[pb.ReadCaseInPartsRequest]
@@ -48,7 +46,8 @@ class IntakeService:
         joiner = Joiner().add(first.documents)
         async for request in requests:
             joiner.add(request.part.documents)
-        return pb.ReadCaseInPartsResponse(result=await asyncio.to_thread(self._read, first, joiner))
+        result = await in_pool(self._readers, self._read, first, joiner)
+        return pb.ReadCaseInPartsResponse(result=result)
 
     async def StoreObjects(self, request: pb.StoreObjectsRequest) -> pb.StoreObjectsResponse:
         await in_pool(

@@ -1,25 +1,36 @@
 """Dynamic batching with no timer: work starts at once, and what arrives meanwhile goes next."""
 
 import asyncio
-from collections import deque
+import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from oncopinion.platform import calls
-from oncopinion.platform.errors import as_typed
+from opentelemetry.trace import SpanContext
+
+from oncopinion.platform import calls, metrics, tracing
+from oncopinion.platform.errors import OverloadedError, as_typed
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # A large item travels alone, so that a batch fits in a message and small items do not wait on it.
 _BATCH_BYTES = 1 << 21
+# Without this, an overloaded queue would work only on items that expire before they are done.
+_LONGEST_WAIT = 0.75
 
 
 class _Waiting(NamedTuple, Generic[Item, Result]):
     item: Item
     size: int
-    deadline: float | None
+    deadline: calls.Deadline | None
+    since: float
+    traces: tuple[SpanContext, ...]
     future: asyncio.Future[Result]
+
+    def is_stale(self, now: float) -> bool:
+        due = self.deadline
+        return due is not None and now - self.since > _LONGEST_WAIT * (due.end - self.since)
 
 
 class Batcher(Generic[Item, Result]):
@@ -27,24 +38,40 @@ class Batcher(Generic[Item, Result]):
 
     def __init__(
         self,
+        name: str,
         run: Callable[[list[Item]], Awaitable[Sequence[Result]]],
         *,
         max_items: int,
         workers: int = 1,
     ) -> None:
-        self._run = run
+        self._name, self._run = name, run
         self._max_items = max_items
         self._idle_workers = workers
         self._starting = False
-        self._queue: deque[_Waiting[Item, Result]] = deque()
+        self._queue: OrderedDict[asyncio.Future[Result], _Waiting[Item, Result]] = OrderedDict()
+        self._running: dict[asyncio.Timeout, list[_Waiting[Item, Result]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._depth, self._sizes = metrics.QUEUE_DEPTH.labels(name), metrics.BATCH_SIZE.labels(name)
 
     def submit(self, item: Item, size: int = 0) -> asyncio.Future[Result]:
-        """Cancel the future to withdraw an item that has not started."""
+        """Cancel the future to withdraw the item. A batch that nobody waits for is canceled."""
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Waiting(item, size, calls.deadline.get(), future))
+        future.add_done_callback(self._withdraw)
+        self._queue[future] = _Waiting(
+            item, size, calls.deadline.get(), time.monotonic(), tracing.traces.get(), future
+        )
+        self._depth.inc()
         self._wake_worker()
         return future
+
+    def _withdraw(self, future: asyncio.Future[Result]) -> None:
+        if not future.cancelled():
+            return
+        if self._queue.pop(future, None):
+            self._depth.dec()
+        for scope, batch in self._running.items():
+            if scope.when() is None and all(waiting.future.done() for waiting in batch):
+                scope.reschedule(0)
 
     def _wake_worker(self) -> None:
         if self._idle_workers and self._queue and not self._starting:
@@ -68,27 +95,43 @@ class Batcher(Generic[Item, Result]):
 
     def _take(self) -> list[_Waiting[Item, Result]]:
         batch: list[_Waiting[Item, Result]] = []
-        size = 0
+        size, now, depth = 0, time.monotonic(), len(self._queue)
         while self._queue and len(batch) < self._max_items:
-            if batch and size + self._queue[0].size > _BATCH_BYTES:
+            if batch and size + next(iter(self._queue.values())).size > _BATCH_BYTES:
                 break
-            waiting = self._queue.popleft()
-            if not waiting.future.done():
+            future, waiting = self._queue.popitem(last=False)
+            if future.done():
+                continue
+            if self._queue and waiting.is_stale(now):
+                problem = f"the call waited too long for {self._name}; try again shortly"
+                future.set_exception(OverloadedError(problem))
+            else:
                 batch.append(waiting)
                 size += waiting.size
+        self._depth.dec(depth - len(self._queue))
         return batch
 
     async def _settle(self, batch: list[_Waiting[Item, Result]]) -> None:
         # One impatient caller must not cut the others short.
-        deadlines = [waiting.deadline for waiting in batch if waiting.deadline is not None]
-        calls.deadline.set(max(deadlines) if len(deadlines) == len(batch) else None)
+        ends = [waiting.deadline.end for waiting in batch if waiting.deadline]
+        due = calls.Deadline(max(ends) - time.monotonic()) if len(ends) == len(batch) else None
+        calls.deadline.set(due)
+        tracing.join(waiting.traces for waiting in batch)
+        self._sizes.observe(len(batch))
         try:
-            results = await self._run([waiting.item for waiting in batch])
+            async with asyncio.timeout(None) as scope:
+                self._running[scope] = batch
+                results = await self._run([waiting.item for waiting in batch])
             for waiting, result in zip(batch, results, strict=True):
                 if not waiting.future.done():
                     waiting.future.set_result(result)
         except Exception as error:
-            typed = as_typed(error)
-            for waiting in batch:
-                if not waiting.future.done():
-                    waiting.future.set_exception(typed)
+            if not scope.expired():
+                typed = as_typed(error)
+                for waiting in batch:
+                    if not waiting.future.done():
+                        waiting.future.set_exception(typed)
+            elif due:
+                due.expire()
+        finally:
+            del self._running[scope]

@@ -89,6 +89,10 @@ class UnavailableError(OncopinionError, reason="UNAVAILABLE"):
     """A service or its database cannot be reached. A retry may succeed."""
 
 
+class OverloadedError(OncopinionError, reason="OVERLOADED"):
+    """The service has too much to do, or the caller is past its rate. Retry after a pause."""
+
+
 class RemoteError(OncopinionError, reason="REMOTE_SERVER"):
     """The FHIR server or the archive refused a call, or its answer was incomplete or wrong."""
 

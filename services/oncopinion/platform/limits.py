@@ -3,8 +3,11 @@
 from oncopinion.platform.errors import TooLargeError
 
 MAX_REQUEST_BYTES = 128 << 20
+# Above that, so that a request just past the limit gets our own error and not gRPC's.
+MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES + (16 << 20)
 MAX_STREAM_BYTES = 2 << 30
 MAX_DOCUMENTS = 50_000
+LIGHT_BYTES = 256 << 10
 
 
 def check_request_size(size: int) -> int:

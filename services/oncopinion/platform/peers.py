@@ -6,8 +6,9 @@ from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 
-from oncopinion.platform import auth, calls
+from oncopinion.platform import auth, calls, tracing
 from oncopinion.platform.access import authorize_service
+from oncopinion.platform.admission import Admission, Place
 from oncopinion.platform.apis import SERVICES
 from oncopinion.platform.errors import PermissionDeniedError
 from oncopinion.platform.rpc import Metadata, Receive, invoke
@@ -24,15 +25,16 @@ def credentials_of(service: str, settings: Settings) -> Callable[[], Metadata]:
         own = [("authorization", f"Bearer {token}"), (auth.SERVICE_KEY, service)]
 
     def metadata() -> Metadata:
-        caller = calls.caller.get()
-        return [*own, (auth.CALLER_KEY, caller.SerializeToString())] if caller else own
+        caller, traces = calls.caller.get(), tracing.packed()
+        passed_on = (auth.CALLER_KEY, caller and caller.SerializeToString()), (tracing.KEY, traces)
+        return [*own, *((key, value) for key, value in passed_on if value)]
 
     return metadata
 
 
 class PeerEntrance:
-    def __init__(self, settings: Settings, service: object) -> None:
-        self._service = service
+    def __init__(self, name: str, settings: Settings, service: object) -> None:
+        self._service, self._admission = service, Admission(name, settings.load)
         tls = settings.service_tls
         self._token = None if tls else auth.home_token(settings, auth.SERVICES_TOKEN)
         self._by_identity = (
@@ -51,6 +53,13 @@ class PeerEntrance:
             _log.warning("denied: %s", error)
             raise
         return caller
+
+    def trace(self, metadata: Mapping[str, Any]) -> None:
+        tracing.resume(metadata.get(tracing.KEY, b""))
+
+    def place_for(self, caller: Caller | None) -> Place:
+        """The gateway has held the user to a share already."""
+        return self._admission.admit()
 
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float

@@ -4,11 +4,9 @@ That of a client stream takes an asynchronous iterator of requests.
 """
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, Protocol
 
 import grpc
@@ -17,22 +15,28 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from oncopinion.platform import calls
+from oncopinion.platform.admission import Place
 from oncopinion.platform.errors import (
     DeadlineExceededError,
     InputError,
+    OncopinionError,
+    OverloadedError,
     TooLargeError,
     UnavailableError,
     as_typed,
 )
-from oncopinion.platform.status import from_rpc_error, to_status
+from oncopinion.platform.observing import observed
+from oncopinion.platform.status import to_status
 from oncopinion.v1.registry_pb2 import Caller
 
 Metadata = list[tuple[str, str | bytes]]
 Receive = Callable[[], Awaitable[Any]]
 """Gives the request, or the stream of them."""
 
+ADMITTED = "oncopinion-admitted"
+
 _PATIENCE_SECONDS = 10
-_ADMITTED = "oncopinion-admitted"
+_ARRIVING_SECONDS, _ARRIVING_BYTES = 0.25, 32 << 20
 
 
 class Entrance(Protocol):
@@ -42,6 +46,10 @@ class Entrance(Protocol):
         self, method: MethodDescriptor, metadata: Mapping[str, Any], context: Any
     ) -> Caller | None: ...
 
+    def trace(self, metadata: Mapping[str, Any]) -> None: ...
+
+    def place_for(self, caller: Caller | None) -> Place: ...
+
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float
     ) -> Any: ...
@@ -50,10 +58,13 @@ class Entrance(Protocol):
 async def invoke(work: Callable[[], Awaitable[Any]], caller: Caller | None, seconds: float) -> Any:
     """The one wrapper around every call from outside: caller, deadline and typed errors."""
     calls.caller.set(caller)
-    calls.deadline.set(time.monotonic() + seconds)
+    calls.deadline.set(due := calls.Deadline(seconds))
     try:
         async with asyncio.timeout(seconds):
             return await work()
+    except asyncio.CancelledError:
+        due.expire()
+        raise
     except TimeoutError:
         raise DeadlineExceededError(f"no answer within {seconds:.3g} s") from None
     except Exception as error:
@@ -61,32 +72,55 @@ async def invoke(work: Callable[[], Awaitable[Any]], caller: Caller | None, seco
 
 
 def grpc_handlers(
-    descriptor: ServiceDescriptor, started: "asyncio.Future[Entrance]", default_seconds: float
+    service: str,
+    descriptor: ServiceDescriptor,
+    started: "asyncio.Future[Entrance]",
+    default_seconds: float,
 ) -> grpc.GenericRpcHandler:
     """All are streams of bytes, as on the wire, so that no stranger's message is taken in."""
 
     async def handle(method: MethodDescriptor, _: object, context: Any) -> Any:
-        admitted = False
         try:
-            if not (
-                started.done() or (await asyncio.wait([started], timeout=_PATIENCE_SECONDS))[0]
-            ):
-                raise UnavailableError(
-                    f"{descriptor.name} is still starting; its log says what it waits for"
-                )
-            entrance = started.result()
-            caller = await entrance.admit(method, dict(context.invocation_metadata()), context)
-            admitted, left = True, context.time_remaining()
-            if method.client_streaming:
-                await context.send_initial_metadata([(_ADMITTED, "yes")])
-            receive = partial(_receive, method, context)
+            metadata = dict(context.invocation_metadata())
+            try:
+                entrance = started.result() if started.done() else await once_started()
+                caller = await entrance.admit(method, metadata, context)
+                place = entrance.place_for(caller)
+            except Exception as error:
+                return await observed(service, method, _fail(error))
+            with place:
+                entrance.trace(metadata)
+                work = answer(method, context, entrance, caller, place)
+                return await observed(service, method, work)
+        except Exception as error:
+            await context.abort_with_status(to_status(as_typed(error)))
+
+    async def once_started() -> Entrance:
+        if not (await asyncio.wait([started], timeout=_PATIENCE_SECONDS))[0]:
+            raise UnavailableError(
+                f"{descriptor.name} is still starting; its log says what it waits for"
+            )
+        return started.result()
+
+    async def answer(
+        method: MethodDescriptor,
+        context: Any,
+        entrance: Entrance,
+        caller: Caller | None,
+        place: Place,
+    ) -> Any:
+        left, receive = context.time_remaining(), partial(_receive, method, context, place)
+        if method.client_streaming:
+            await context.send_initial_metadata([(ADMITTED, "yes")])
+        try:
             return await entrance.call(
                 method, receive, caller, default_seconds if left is None else left
             )
-        except Exception as error:
-            if admitted and method.client_streaming and not isinstance(error, TooLargeError):
+        except OncopinionError as error:
+            if method.client_streaming and not isinstance(error, TooLargeError):
+                place.let_go()
                 await _drain(context)
-            await context.abort_with_status(to_status(as_typed(error)))
+            raise
 
     return grpc.method_handlers_generic_handler(
         descriptor.full_name,
@@ -99,10 +133,15 @@ def grpc_handlers(
     )
 
 
-async def _receive(method: MethodDescriptor, context: Any) -> Any:
+async def _fail(error: Exception) -> None:
+    raise error
+
+
+async def _receive(method: MethodDescriptor, context: Any, place: Place) -> Any:
     async def message() -> Any:
-        if (content := await context.read()) is grpc.aio.EOF:
+        if (content := await _read(context, place)) is grpc.aio.EOF:
             return None
+        place.receive(len(content))
         try:
             return GetMessageClass(method.input_type).FromString(content)
         except DecodeError:
@@ -119,52 +158,37 @@ async def _receive(method: MethodDescriptor, context: Any) -> Any:
     return request
 
 
+async def _read(context: Any, place: Place) -> Any:
+    """gRPC gives a message's size only once it is whole, so a slow one is taken to be large."""
+    loop, refusal = asyncio.get_running_loop(), None
+    timer: asyncio.TimerHandle
+
+    def look_again() -> None:
+        """A stall of the event loop must not make a small message look slow."""
+        nonlocal timer
+        timer = loop.call_later(_ARRIVING_SECONDS, weigh)
+
+    def weigh() -> None:
+        nonlocal refusal
+        try:
+            place.expect(_ARRIVING_BYTES)
+        except OverloadedError as error:
+            refusal = error
+            scope.reschedule(0)
+
+    timer = loop.call_later(_ARRIVING_SECONDS, look_again)
+    try:
+        async with asyncio.timeout(None) as scope:
+            return await context.read()
+    except TimeoutError as error:
+        raise refusal or error from None
+    finally:
+        timer.cancel()
+
+
 async def _drain(context: Any) -> None:
     """grpc.aio loses the status of a call that ends while its client is writing."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while await context.read() is not grpc.aio.EOF:
                 pass
-
-
-def remote_service(
-    descriptors: Iterable[ServiceDescriptor],
-    channel: grpc.aio.Channel,
-    metadata: Callable[[], Metadata],
-    peer: str,
-) -> Any:
-    """An object with the services' coroutines, which calls them over `channel`."""
-
-    def caller(method: MethodDescriptor) -> Callable[[Any], Awaitable[Any]]:
-        rpc: Any = (channel.stream_unary if method.client_streaming else channel.unary_unary)(
-            f"/{method.containing_service.full_name}/{method.name}",
-            GetMessageClass(method.input_type).SerializeToString,
-            GetMessageClass(method.output_type).FromString,
-        )
-
-        async def call(request: Any) -> Any:
-            options = {"timeout": calls.time_left(), "metadata": metadata()}
-            try:
-                if method.client_streaming:
-                    return await _stream(rpc(**options), request)
-                return await rpc(request, **options)
-            except grpc.RpcError as error:
-                raise from_rpc_error(error, peer) from None
-
-        return call
-
-    return SimpleNamespace(**{m.name: caller(m) for one in descriptors for m in one.methods})
-
-
-async def _stream(call: Any, requests: AsyncIterator[Any]) -> Any:
-    """Not left to gRPC, which would swallow an error of `requests`."""
-    try:
-        if _ADMITTED not in (await call.initial_metadata() or ()):
-            return await call
-        with suppress(asyncio.InvalidStateError):
-            async for request in requests:
-                await call.write(request)
-            await call.done_writing()
-        return await call
-    finally:
-        call.cancel()

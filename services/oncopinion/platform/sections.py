@@ -157,6 +157,20 @@ class WebSettings(Strict):
         return self
 
 
+class LoadSettings(Strict):
+    """For each replica."""
+
+    max_calls: int = Field(default=512, ge=2)
+    max_mebibytes: int = Field(default=1024, ge=1)
+    calls_per_second: float = Field(default=2000, gt=0)  # Of one caller.
+
+
+class TracingSettings(Strict):
+    endpoint: HttpUrl
+    ratio: float = Field(default=0.05, ge=0, le=1)
+    ca_file: UserPath | None = None
+
+
 class PolicyRule(Strict):
     """A bound on one validation figure of a model's card."""
 

@@ -20,15 +20,18 @@ from oncopinion.platform.sections import (
     AssaySettings,
     FhirSettings,
     GatewayTls,
+    LoadSettings,
     OidcSettings,
     PolicyRule,
     Servers,
     ServerSettings,
     ServiceTls,
+    TracingSettings,
     UserPath,
     WebSettings,
     describe_invalid,
 )
+from oncopinion.platform.threads import usable_cores
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -59,10 +62,20 @@ class Settings(BaseSettings):
     explanation_address: str = "127.0.0.1:50054"
     registry_address: str = "127.0.0.1:50055"
     default_timeout_seconds: float = Field(default=60, gt=0)
+    load: LoadSettings = LoadSettings()
+    keepalive_seconds: float = Field(default=5, ge=0.1, le=3600)
+    connection_seconds: float = Field(default=30, ge=0.1, le=86_400)
+    drain_seconds: float = Field(default=0, ge=0)
+    grace_seconds: float = Field(default=10, ge=0)
+    probe_address: str | None = None
+    metrics_address: str | None = None
+    tracing: TracingSettings | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning"] = "info"
     device: Device = "auto"
     inference_threads: int = Field(default=1, ge=1)
     int8: bool = True
-    image_workers: int = Field(default=2, ge=1)
+    image_workers: int | None = Field(default=None, ge=1)
     max_batch_size: int = Field(default=32, ge=1)
     mlflow_uri: str | None = None
     bundles: list[UserPath] = []
@@ -107,6 +120,9 @@ class Settings(BaseSettings):
 
     def address_of(self, service: str) -> str:
         return str(getattr(self, f"{service}_address"))
+
+    def heavy_threads(self) -> int:
+        return self.image_workers or usable_cores()
 
     def servers_of(self, organization: str) -> Servers:
         if not organization:

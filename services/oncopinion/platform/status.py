@@ -15,6 +15,7 @@ _HANDSHAKE = re.compile("SSL_ERROR|handshake failed|verification|Peer name", re.
 _LONGEST_MESSAGE = 2000  # gRPC drops trailers of over 8 KiB.
 _DETAILS = "grpc-status-details-bin"
 _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
+    errors.OverloadedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.TooLargeError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.RequestIdReusedError: grpc.StatusCode.ALREADY_EXISTS,
     errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
@@ -33,9 +34,12 @@ _CODES: dict[type[errors.OncopinionError], grpc.StatusCode] = {
 }
 
 
+def code_of(error: errors.OncopinionError) -> grpc.StatusCode:
+    return next(code for kind, code in _CODES.items() if isinstance(error, kind))
+
+
 def to_status(error: errors.OncopinionError) -> grpc.Status:
-    code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-    status = status_pb2.Status(code=code.value[0], message=str(error)[:_LONGEST_MESSAGE])
+    status = status_pb2.Status(code=code_of(error).value[0], message=str(error)[:_LONGEST_MESSAGE])
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
     return rpc_status.to_status(status)
 
@@ -62,4 +66,6 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.DeadlineExceededError(f"{peer} did not answer in time")
     kind = next((kind for kind, its in _CODES.items() if its == code), errors.InternalError)
+    if "larger than max" in (error.details() or ""):
+        kind = errors.TooLargeError
     return kind(f"{peer} answered {code.name}: {error.details()}")

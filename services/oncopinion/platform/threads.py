@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from contextvars import copy_context
+from functools import cache
 from typing import TypeVar, TypeVarTuple
 
-from oncopinion.platform import calls
+from oncopinion.platform import calls, metrics
 from oncopinion.platform.errors import as_typed
 
 Result = TypeVar("Result")
@@ -16,6 +17,14 @@ Arguments = TypeVarTuple("Arguments")
 
 _log = logging.getLogger(__name__)
 _LEAST_DEADLINE_SECONDS = 10
+
+
+@cache
+def usable_cores() -> int:
+    """Within the container's CPU limit, which `os.cpu_count` ignores."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 async def in_pool(
@@ -33,7 +42,7 @@ async def repeating(
     """A failure is logged once for as long as it lasts."""
 
     async def loop() -> None:
-        problem = None
+        problem, failing = None, metrics.BACKGROUND_FAILING.labels(name)
         await asyncio.sleep(seconds if first is None else first)
         while True:
             calls.on_behalf_of_nobody(max(seconds, _LEAST_DEADLINE_SECONDS))
@@ -43,6 +52,7 @@ async def repeating(
             except Exception as error:
                 if problem != (problem := str(as_typed(error))):
                     _log.warning("%s failed: %s", name, problem)
+            failing.set(problem is not None)
             await asyncio.sleep(seconds)
 
     task = asyncio.create_task(loop())

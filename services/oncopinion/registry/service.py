@@ -27,7 +27,7 @@ from oncopinion.v1 import registry_pb2 as pb
 
 _log = logging.getLogger(__name__)
 _READS = actions.OPINION_REPLAYED, actions.OPINION_REPORTED, actions.OPINION_QUESTIONED
-_HOUR, _MLFLOW_SECONDS = 3600, 600
+_HOUR, _MLFLOW_SECONDS, _UNBLOCK_SECONDS = 3600, 600, 2
 
 
 class RegistryService(CaseService, ModelService, AuditService):
@@ -35,6 +35,7 @@ class RegistryService(CaseService, ModelService, AuditService):
         store = Store(settings)
         CaseService.__init__(self, store)
         ModelService.__init__(self, store, ThreadPoolExecutor(2))
+        self._watchman = ThreadPoolExecutor(1)  # All other threads may be waiting for the lock.
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -66,6 +67,7 @@ class RegistryService(CaseService, ModelService, AuditService):
     async def housekeeping(self) -> AsyncIterator[None]:
         async with (
             repeating("retention", lambda: in_pool(self._scanners, self._expire), _HOUR, first=0),
+            repeating("the watch for frozen replicas", self._unblock, _UNBLOCK_SECONDS),
             repeating("the checkpoint", self._log_checkpoint, _HOUR),
             repeating("the check of MLflow", lambda: self.update_mlflow("live"), _MLFLOW_SECONDS),
         ):
@@ -128,6 +130,10 @@ class RegistryService(CaseService, ModelService, AuditService):
         erased, swept = erase_expired(self._store, PRODUCT), sweep_pixels(self._store)
         if erased or swept:
             _log.info("erased %d expired opinion(s), and %d image(s) of no opinion", erased, swept)
+
+    async def _unblock(self) -> None:
+        if await in_pool(self._watchman, self._store.database.unblock):
+            _log.warning("a frozen replica's transaction was ended")
 
     async def _log_checkpoint(self) -> None:
         checkpoint = await asyncio.to_thread(self._checkpoint)

@@ -28,7 +28,7 @@ from oncopinion.v1 import opinion_pb2 as oncopinion_dot_v1_dot_opinion__pb2
 from oncopinion.v1 import region_pb2 as oncopinion_dot_v1_dot_region__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1doncopinion/v1/inference.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1boncopinion/v1/failure.proto\x1a\x1boncopinion/v1/opinion.proto\x1a\x1aoncopinion/v1/region.proto\";\n\x0ePredictRequest\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.PredictItem\"\xb5\x01\n\x0bPredictItem\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12\r\n\x05model\x18\x02 \x01(\t\x12)\n\x08\x63ontrast\x18\x03 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x0f\n\x07refresh\x18\x04 \x01(\x08\x12\x0e\n\x06shadow\x18\x05 \x01(\x08\x12(\n\x05\x61s_in\x18\x06 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\"@\n\x0fPredictResponse\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.PredictResult\"\x89\x01\n\rPredictResult\x12+\n\x07outputs\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.ModelOutput\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\x10\n\x08shadowed\x18\x04 \x03(\t\"\x90\x01\n\x0bModelOutput\x12-\n\nassessment\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\x12/\n\x0b\x61ttribution\x18\x02 \x01(\x0b\x32\x1a.oncopinion.v1.Attribution\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\x12\x11\n\tembedding\x18\x04 \x01(\x0c\"\xb4\x02\n\x0b\x41ttribution\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12)\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x14\n\x0cscore_change\x18\x03 \x01(\x01\x12\x13\n\x0binput_total\x18\x04 \x01(\x01\x12,\n\x07sources\x18\x05 \x01(\x0b\x32\x1b.oncopinion.v1.SparseTensor\x12-\n\x08pathways\x18\x06 \x01(\x0b\x32\x1b.oncopinion.v1.SparseTensor\x12/\n\x08\x66indings\x18\x07 \x03(\x0b\x32\x1d.oncopinion.v1.CountedFinding\x12\x31\n\x07regions\x18\x08 \x03(\x0b\x32 .oncopinion.v1.RegionAttribution\"\xa9\x01\n\x11RegionAttribution\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.oncopinion.v1.Region\x12\x10\n\x08measured\x18\x02 \x03(\x02\x12\x1d\n\x15\x66\x65\x61ture_contributions\x18\x03 \x03(\x02\x12\x1a\n\x12zone_contributions\x18\x04 \x03(\x02\x12 \n\x18\x64\x65scriptor_probabilities\x18\x05 \x03(\x02\",\n\x0cSparseTensor\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06values\x18\x02 \x01(\x0c\"5\n\x0e\x43ountedFinding\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"\x19\n\x17ListLoadedModelsRequest\"X\n\x18ListLoadedModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\x12\x10\n\x08problems\x18\x02 \x03(\t\"Y\n\x0bLoadedModel\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06notice\x18\x03 \x01(\t2\xc1\x01\n\x10InferenceService\x12H\n\x07Predict\x12\x1d.oncopinion.v1.PredictRequest\x1a\x1e.oncopinion.v1.PredictResponse\x12\x63\n\x10ListLoadedModels\x12&.oncopinion.v1.ListLoadedModelsRequest\x1a\'.oncopinion.v1.ListLoadedModelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1doncopinion/v1/inference.proto\x12\roncopinion.v1\x1a\x18oncopinion/v1/case.proto\x1a\x1boncopinion/v1/failure.proto\x1a\x1boncopinion/v1/opinion.proto\x1a\x1aoncopinion/v1/region.proto\";\n\x0ePredictRequest\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.PredictItem\"\xb5\x01\n\x0bPredictItem\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.oncopinion.v1.Case\x12\r\n\x05model\x18\x02 \x01(\t\x12)\n\x08\x63ontrast\x18\x03 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x0f\n\x07refresh\x18\x04 \x01(\x08\x12\x0e\n\x06shadow\x18\x05 \x01(\x08\x12(\n\x05\x61s_in\x18\x06 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\"@\n\x0fPredictResponse\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x1c.oncopinion.v1.PredictResult\"\x89\x01\n\rPredictResult\x12+\n\x07outputs\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.ModelOutput\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x16.oncopinion.v1.Failure\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\x10\n\x08shadowed\x18\x04 \x03(\t\"\xa9\x01\n\x0bModelOutput\x12-\n\nassessment\x18\x01 \x01(\x0b\x32\x19.oncopinion.v1.Assessment\x12/\n\x0b\x61ttribution\x18\x02 \x01(\x0b\x32\x1a.oncopinion.v1.Attribution\x12\'\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x16.oncopinion.v1.Failure\x12\x11\n\tembedding\x18\x04 \x01(\x0c\"\xb4\x02\n\x0b\x41ttribution\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12)\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x17.oncopinion.v1.Contrast\x12\x14\n\x0cscore_change\x18\x03 \x01(\x01\x12\x13\n\x0binput_total\x18\x04 \x01(\x01\x12,\n\x07sources\x18\x05 \x01(\x0b\x32\x1b.oncopinion.v1.SparseTensor\x12-\n\x08pathways\x18\x06 \x01(\x0b\x32\x1b.oncopinion.v1.SparseTensor\x12/\n\x08\x66indings\x18\x07 \x03(\x0b\x32\x1d.oncopinion.v1.CountedFinding\x12\x31\n\x07regions\x18\x08 \x03(\x0b\x32 .oncopinion.v1.RegionAttribution\"\xa9\x01\n\x11RegionAttribution\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.oncopinion.v1.Region\x12\x10\n\x08measured\x18\x02 \x03(\x02\x12\x1d\n\x15\x66\x65\x61ture_contributions\x18\x03 \x03(\x02\x12\x1a\n\x12zone_contributions\x18\x04 \x03(\x02\x12 \n\x18\x64\x65scriptor_probabilities\x18\x05 \x03(\x02\",\n\x0cSparseTensor\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06values\x18\x02 \x01(\x0c\"5\n\x0e\x43ountedFinding\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"\x19\n\x17ListLoadedModelsRequest\"X\n\x18ListLoadedModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.oncopinion.v1.LoadedModel\x12\x10\n\x08problems\x18\x02 \x03(\t\"Y\n\x0bLoadedModel\x12*\n\x05model\x18\x01 \x01(\x0b\x32\x1b.oncopinion.v1.ModelVersion\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06notice\x18\x03 \x01(\t2\xc1\x01\n\x10InferenceService\x12H\n\x07Predict\x12\x1d.oncopinion.v1.PredictRequest\x1a\x1e.oncopinion.v1.PredictResponse\x12\x63\n\x10ListLoadedModels\x12&.oncopinion.v1.ListLoadedModelsRequest\x1a\'.oncopinion.v1.ListLoadedModelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,21 +44,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREDICTRESULT']._serialized_start=472
   _globals['_PREDICTRESULT']._serialized_end=609
   _globals['_MODELOUTPUT']._serialized_start=612
-  _globals['_MODELOUTPUT']._serialized_end=756
-  _globals['_ATTRIBUTION']._serialized_start=759
-  _globals['_ATTRIBUTION']._serialized_end=1067
-  _globals['_REGIONATTRIBUTION']._serialized_start=1070
-  _globals['_REGIONATTRIBUTION']._serialized_end=1239
-  _globals['_SPARSETENSOR']._serialized_start=1241
-  _globals['_SPARSETENSOR']._serialized_end=1285
-  _globals['_COUNTEDFINDING']._serialized_start=1287
-  _globals['_COUNTEDFINDING']._serialized_end=1340
-  _globals['_LISTLOADEDMODELSREQUEST']._serialized_start=1342
-  _globals['_LISTLOADEDMODELSREQUEST']._serialized_end=1367
-  _globals['_LISTLOADEDMODELSRESPONSE']._serialized_start=1369
-  _globals['_LISTLOADEDMODELSRESPONSE']._serialized_end=1457
-  _globals['_LOADEDMODEL']._serialized_start=1459
-  _globals['_LOADEDMODEL']._serialized_end=1548
-  _globals['_INFERENCESERVICE']._serialized_start=1551
-  _globals['_INFERENCESERVICE']._serialized_end=1744
+  _globals['_MODELOUTPUT']._serialized_end=781
+  _globals['_ATTRIBUTION']._serialized_start=784
+  _globals['_ATTRIBUTION']._serialized_end=1092
+  _globals['_REGIONATTRIBUTION']._serialized_start=1095
+  _globals['_REGIONATTRIBUTION']._serialized_end=1264
+  _globals['_SPARSETENSOR']._serialized_start=1266
+  _globals['_SPARSETENSOR']._serialized_end=1310
+  _globals['_COUNTEDFINDING']._serialized_start=1312
+  _globals['_COUNTEDFINDING']._serialized_end=1365
+  _globals['_LISTLOADEDMODELSREQUEST']._serialized_start=1367
+  _globals['_LISTLOADEDMODELSREQUEST']._serialized_end=1392
+  _globals['_LISTLOADEDMODELSRESPONSE']._serialized_start=1394
+  _globals['_LISTLOADEDMODELSRESPONSE']._serialized_end=1482
+  _globals['_LOADEDMODEL']._serialized_start=1484
+  _globals['_LOADEDMODEL']._serialized_end=1573
+  _globals['_INFERENCESERVICE']._serialized_start=1576
+  _globals['_INFERENCESERVICE']._serialized_end=1769
 # @@protoc_insertion_point(module_scope)

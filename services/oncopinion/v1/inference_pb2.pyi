@@ -168,10 +168,8 @@ class ModelOutput(_message.Message):
 
     ASSESSMENT_FIELD_NUMBER: _builtins.int
     ATTRIBUTION_FIELD_NUMBER: _builtins.int
-    FAILED_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     EMBEDDING_FIELD_NUMBER: _builtins.int
-    failed: _builtins.bool
-    """A shadow failed on this case, and `assessment` only names it."""
     embedding: _builtins.bytes
     """With a prediction: the case in the model's own terms, as little-endian float32."""
     @_builtins.property
@@ -182,17 +180,21 @@ class ModelOutput(_message.Message):
     def attribution(self) -> Global___Attribution:
         """Set with a prediction."""
 
+    @_builtins.property
+    def failure(self) -> _failure_pb2.Failure:
+        """The model failed on this case, and `assessment` abstains for that reason."""
+
     def __init__(
         self,
         *,
         assessment: _opinion_pb2.Assessment | None = ...,
         attribution: Global___Attribution | None = ...,
-        failed: _builtins.bool = ...,
+        failure: _failure_pb2.Failure | None = ...,
         embedding: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution", "failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution", "embedding", b"embedding", "failed", b"failed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "attribution", b"attribution", "embedding", b"embedding", "failure", b"failure"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oncopinion.gateway.web.board import Visit
 from oncopinion.gateway.web.cds_hooks import SERVICE, CdsHooks
-from oncopinion.gateway.web.sessions import Cookies
+from oncopinion.gateway.web.sessions import Cookies, Session
 from oncopinion.gateway.web.signing_in import SigningIn
 from oncopinion.gateway.web.site import Site, limited, status_of
 from oncopinion.gateway.web.views import page
@@ -23,6 +23,7 @@ from oncopinion.platform import errors
 Handler = Callable[[Request], Awaitable[Response]]
 
 _MOST_FILES = 5000
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
@@ -45,14 +46,12 @@ def web_app(site: Site) -> ASGIApp:
                     )
                 here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
                 return RedirectResponse(f"/login?{urlencode({'next': here})}", 303)
-            if request.method != "POST":
-                return await work(Visit(site, session, request, FormData()))
-            async with limited(request).form(max_files=_MOST_FILES) as form:
-                if not hmac.compare_digest(
-                    str(form.get("csrf", "")).encode(), session.csrf.encode()
-                ):
-                    raise errors.PermissionDeniedError("this form is out of date; open it again")
-                return await work(Visit(site, session, request, form))
+            with site.place_for(request, session.caller):
+                if request.method != "POST":
+                    return await work(Visit(site, session, request, FormData()))
+                async with limited(request).form(max_files=_MOST_FILES) as form:
+                    _require_csrf_token(form, session)
+                    return await work(Visit(site, session, request, form))
 
         return handle
 
@@ -77,9 +76,9 @@ def web_app(site: Site) -> ASGIApp:
                 return page(
                     "error.html", cookies.session(request), status_of(error), error=error, files=[]
                 )
-            challenge = {"WWW-Authenticate": "Bearer"} if status_of(error) == 401 else {}
+            status = status_of(error)
             return JSONResponse(
-                {"error": str(error), "reason": error.reason}, status_of(error), challenge
+                {"error": str(error), "reason": error.reason}, status, _ADVICE.get(status)
             )
 
         return Route(path, endpoint, methods=[method])
@@ -97,10 +96,15 @@ def web_app(site: Site) -> ASGIApp:
         route("GET", "/login/callback", signing.from_the_provider),
         route("POST", "/logout", signed_in(sign_out)),
         route("GET", "/cds-services", hooks.discovery),
-        route("POST", f"/cds-services/{SERVICE}", hooks.view),
-        route("POST", f"/cds-services/{SERVICE}/feedback", hooks.feedback),
+        route("POST", f"/cds-services/{SERVICE}", hooks.handler(hooks.view)),
+        route("POST", f"/cds-services/{SERVICE}/feedback", hooks.handler(hooks.feedback)),
     ]
     return _guarded(Starlette(routes=routes), site.url)
+
+
+def _require_csrf_token(form: FormData, session: Session) -> None:
+    if not hmac.compare_digest(str(form.get("csrf", "")).encode(), session.csrf.encode()):
+        raise errors.PermissionDeniedError("this form is out of date; open it again")
 
 
 def _require_own_origin(request: Request) -> None:

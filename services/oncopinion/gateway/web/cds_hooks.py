@@ -1,5 +1,6 @@
 """The CDS Hooks service: an opinion when a chart with genomic findings is opened."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import orjson
@@ -47,8 +48,7 @@ class CdsHooks:
         }
         return JSONResponse({"services": [described]})
 
-    async def view(self, request: Request) -> Response:
-        caller, body = await self._read(request)
+    async def view(self, caller: Caller, body: Any) -> Response:
         try:
             if body["hook"] != HOOK:
                 raise errors.InputError(f"this service is for the hook {HOOK}")
@@ -87,8 +87,7 @@ class CdsHooks:
         asked = AskRequest(documents=documents, subject=subject, reuse=True)
         return JSONResponse({"cards": await self._cards(asked, user, caller)})
 
-    async def feedback(self, request: Request) -> Response:
-        caller, body = await self._read(request)
+    async def feedback(self, caller: Caller, body: Any) -> Response:
         try:
             answers = [
                 cases_pb2.AnswerCardRequest(card=_text(one["card"]), feedback=feedback_of(one))
@@ -102,17 +101,27 @@ class CdsHooks:
             await self._site.call(answer, caller)
         return JSONResponse({})
 
-    async def _read(self, request: Request) -> tuple[Caller, Any]:
+    def handler(
+        self, work: Callable[[Caller, Any], Awaitable[Response]]
+    ) -> Callable[[Request], Awaitable[Response]]:
+        async def handle(request: Request) -> Response:
+            caller = await self._caller_of(request)
+            with self._site.place_for(request, caller):
+                try:
+                    body = orjson.loads(await limited(request).body())
+                except orjson.JSONDecodeError:
+                    raise errors.InputError("the request is not JSON") from None
+                return await work(caller, body)
+
+        return handle
+
+    async def _caller_of(self, request: Request) -> Caller:
         entrance, endpoint = self._site.entrance, self._site.url + request.url.path
         with entrance.counting_strangers():
             caller = await self._clients.caller_of(request.headers, endpoint)
-        caller = caller or await entrance.identify(
+        return caller or await entrance.identify(
             {"authorization": request.headers.get("authorization", "")}
         )
-        try:
-            return caller, orjson.loads(await limited(request).body())
-        except orjson.JSONDecodeError:
-            raise errors.InputError("the request is not JSON") from None
 
     async def _has_findings(self, request: InspectRequest, caller: Caller) -> bool:
         """Most charts have none, and nothing of those is stored."""

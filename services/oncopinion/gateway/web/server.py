@@ -1,20 +1,24 @@
 """The gateway's HTTP server, for the board's pages and CDS Hooks."""
 
 import asyncio
+import math
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from functools import lru_cache
 
 import uvicorn
 
 from oncopinion.gateway.entrance import UserEntrance
 from oncopinion.gateway.web.app import web_app
 from oncopinion.gateway.web.site import Site
+from oncopinion.platform.certificates import Certificates, Pems
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Settings
-from oncopinion.platform.transport import is_loopback
+from oncopinion.platform.transport import host_and_port, is_loopback, spelled
 
-_PORT_OFFSET, _GRACE_SECONDS = 1000, 10
+_PORT_OFFSET = 1000
 
 
 def web_address(settings: Settings) -> str | None:
@@ -37,22 +41,27 @@ class WebServer:
                 f"{address} is not a loopback address, so the web server needs TLS and "
                 "authentication; set `gateway_tls`, `oidc`, and `url` in `web`"
             )
-        host, _, port = address.replace("localhost:", "127.0.0.1:").rpartition(":")
-        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        host, port = host_and_port(address)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._socket = socket.create_server((host.strip("[]"), int(port)), family=family)
+            self._socket = socket.create_server((host, port), family=family)
         except OSError as error:
             raise ConfigurationError(
                 f"the web server cannot listen on {address}: {error.strerror}; "
                 "set `address` in `web`"
             ) from None
-        own = f"http{'s' * bool(tls)}://{host}:{self._socket.getsockname()[1]}"
+        own = f"http{'s' * bool(tls)}://{spelled(host, self._socket.getsockname()[1])}"
         self.url = str(settings.web.url or own).rstrip("/")
+        self._server: uvicorn.Server | None = None
+
+    def stop(self) -> None:
+        if self._server:
+            self._server.should_exit = True
 
     @asynccontextmanager
     async def running(self, entrance: UserEntrance) -> AsyncIterator[None]:
         tls = self._settings.gateway_tls
-        server = uvicorn.Server(
+        self._server = server = uvicorn.Server(
             uvicorn.Config(
                 web_app(Site(self._settings, entrance, self.url)),
                 lifespan="off",
@@ -61,9 +70,8 @@ class WebServer:
                 access_log=False,  # Addresses name opinions and diagnoses.
                 server_header=False,
                 proxy_headers=False,
-                timeout_graceful_shutdown=_GRACE_SECONDS,
-                ssl_certfile=tls.certificate_file if tls else None,
-                ssl_keyfile=tls.key_file if tls else None,
+                timeout_graceful_shutdown=math.ceil(self._settings.grace_seconds),
+                ssl_context_factory=(lambda *_: _renewing(Certificates(tls))) if tls else None,
             )
         )
         server.capture_signals = nullcontext  # type: ignore[assignment]
@@ -71,5 +79,20 @@ class WebServer:
         try:
             yield
         finally:
-            server.should_exit = True
+            self.stop()
             await serving
+
+
+def _renewing(certificates: Certificates) -> ssl.SSLContext:
+    @lru_cache(1)
+    def context_for(_: Pems) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(certificates.certificate_file, certificates.key_file)
+        return context
+
+    def choose(connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        connection.context = context_for(certificates.current())
+
+    first = context_for(certificates.current())
+    first.sni_callback = choose
+    return first

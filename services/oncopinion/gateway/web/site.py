@@ -8,6 +8,7 @@ from starlette.requests import Request
 
 from oncopinion.gateway.entrance import UserEntrance
 from oncopinion.platform import errors
+from oncopinion.platform.admission import Place, held
 from oncopinion.platform.apis import METHOD_OF
 from oncopinion.platform.limits import MAX_REQUEST_BYTES
 from oncopinion.platform.settings import Settings
@@ -20,6 +21,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.PermissionDeniedError: 403,
     errors.NotFoundError: 404,
     errors.NotAllowedError: 409,
+    errors.OverloadedError: 429,
     errors.NoModelError: 503,
     errors.UnavailableError: 503,
     errors.RemoteError: 502,
@@ -32,6 +34,11 @@ class Site:
     settings: Settings
     entrance: UserEntrance
     url: str  # As browsers and EHRs call it, with no slash at the end.
+
+    def place_for(self, request: Request, caller: Caller) -> Place:
+        """Held while a request is read and answered."""
+        self.entrance.trace(request.headers)
+        return self.entrance.place_for(caller)
 
     async def call(self, request: Message, caller: Caller) -> Any:
         """As over gRPC: authorized, and audited."""
@@ -55,6 +62,8 @@ def limited(request: Request, limit: int = MAX_REQUEST_BYTES) -> Request:
         size += len(message.get("body", b""))
         if size > limit or (stated.isdecimal() and int(stated[:20]) > limit):
             raise errors.TooLargeError(f"the request is over {limit / (1 << 20):.3g} MiB")
+        if place := held.get():
+            place.receive(len(message.get("body", b"")))
         return message
 
     return Request(request.scope, receive)

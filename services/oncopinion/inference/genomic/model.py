@@ -43,7 +43,7 @@ class GenomicModel(ServedModel):
         run_checks(bundle, self.graph, settings.max_batch_size)
         self._encoder = Encoder(self.card.encode)
         self._labels = {label: position for position, label in enumerate(self.card.labels)}
-        self._batcher = Batcher(self._run, max_items=settings.max_batch_size)
+        self._batcher = Batcher(version.name, self._run, max_items=settings.max_batch_size)
         super().__init__(version, self.card, self.graph.device, "float32", self.card.labels)
 
     def reads(self, case: case_pb2.Case) -> bool:

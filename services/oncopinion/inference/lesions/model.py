@@ -1,8 +1,8 @@
 """One loaded lesion bundle: a Case's images in, one assessment out."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import DeadlineExceededError
 from oncopinion.platform.pixels import load_pixels
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.threads import in_pool
 from oncopinion.v1 import opinion_pb2 as pb
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.image_pb2 import Image
@@ -42,7 +43,8 @@ class LesionModel(ServedModel):
         )
         super().__init__(version, self._card, device, precision, [BENIGN, MALIGNANT])
         self._blobs = BlobStore(settings, "pixels")
-        self._queue = Batcher(self._run, max_items=1, workers=settings.image_workers)
+        self._threads = ThreadPoolExecutor(workers := settings.heavy_threads())
+        self._queue = Batcher(version.name, self._run, max_items=1, workers=workers)
 
     def reads(self, case: Case) -> bool:
         return bool(case.studies)
@@ -51,7 +53,7 @@ class LesionModel(ServedModel):
         return self._queue.submit((case, contrast))
 
     async def _run(self, jobs: list[tuple[Case, pb.Contrast]]) -> list[ModelOutput]:
-        return [await asyncio.to_thread(self._assess, *job) for job in jobs]
+        return [await in_pool(self._threads, self._assess, *job) for job in jobs]
 
     def _assess(self, case: Case, contrast: pb.Contrast) -> ModelOutput:
         aside = selection.set_aside(case, self._card.applies_to)

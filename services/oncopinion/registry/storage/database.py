@@ -60,6 +60,10 @@ class Database(ABC):
         """What the database's own check finds wrong with its files."""
         return None
 
+    def unblock(self) -> int:
+        """Ends the transaction of a replica that froze while writing, and says how many."""
+        return 0
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -126,6 +130,15 @@ def _lock(job: str) -> str:
     return f"SELECT pg_advisory_xact_lock({zlib.crc32(job.encode())})"
 
 
+# PostgreSQL's own timeouts do not end a statement that waits for its client, as COPY does.
+_UNBLOCK = f"""
+SELECT count(pg_terminate_backend(pid)) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND objid = {zlib.crc32(b"writing")}
+AND datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+AND state_change < clock_timestamp() - interval '{_FROZEN_SECONDS} s'
+"""
+
+
 class Postgres(Database):
     # A frozen replica must not keep the lock. Each later statement sees the last writer's commit.
     _BEGIN_WRITING = (
@@ -154,6 +167,10 @@ class Postgres(Database):
 
     def scrub(self) -> None:
         """Autovacuum does it."""
+
+    def unblock(self) -> int:
+        with self.reading() as connection:
+            return int(connection.exec_driver_sql(_UNBLOCK).scalar_one())
 
     def _configure(self, connection: Any, _: object) -> None:
         query = "SELECT current_setting('fsync'), current_setting('synchronous_commit')"
