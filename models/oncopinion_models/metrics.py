@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from oncopinion.bundle.card import Figure
+from oncopinion.bundle.reference import expected_calibration_error
 
-_BINS = 10
 _RESAMPLES = 1000
 
 
@@ -40,13 +40,6 @@ def auc(scores: Sequence[float], positive: Sequence[bool]) -> Figure:
 def mean(values: Sequence[float]) -> Figure:
     center, margin = np.mean(values), 1.96 * np.std(values) / np.sqrt(len(values))
     return _figure(float(center), center - margin, center + margin, len(values))
-
-
-def expected_calibration_error(confidence: ArrayLike, correct: ArrayLike) -> float:
-    """Of the top class, in ten bins of equal width."""
-    confidence = np.asarray(confidence)
-    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - np.asarray(correct))).sum() / len(bins))
 
 
 def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> Figure:

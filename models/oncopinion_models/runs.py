@@ -64,13 +64,19 @@ def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
             yield client
 
 
+@contextmanager
+def serving(bundle: Bundle) -> Iterator[Client]:
+    with TemporaryDirectory() as folder:
+        bundle.write(Path(folder))
+        with scratch_client(Path(folder)) as client:
+            yield client
+
+
 def with_card(bundle: Bundle, card: Card) -> Bundle:
     return Bundle({**bundle.files, CARD: card.model_dump_json(indent=1).encode()})
 
 
 def _validated(bundle: Bundle, project: Project, log: Log) -> Bundle:
-    with TemporaryDirectory() as folder:
-        bundle.write(Path(folder))
-        with scratch_client(Path(folder)) as client:
-            figures = project.validate(client, log) | bundle.card.validation
+    with serving(bundle) as client:
+        figures = project.validate(client, log) | bundle.card.validation
     return with_card(bundle, bundle.card.model_copy(update={"validation": figures}))

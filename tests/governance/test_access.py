@@ -33,7 +33,7 @@ from tests.servers import http_server
 CARE = "Ask AskInParts Inspect InspectInParts GetOpinion ListModels GetReport"
 CARE += " ExplainContrast AskWhatIf AskDifferential ListCases RecordFeedback FindSimilar"
 READING = "ListModels ListVersions ListOpinions GetHistory CheckMlflow"
-STOPPING = "RollBackModel RetireModel RecallVersion CompareShadow"
+STOPPING = "RollBackModel RetireModel RecallVersion CompareShadow MonitorModel"
 MAY_CALL = {
     "clinician": CARE,
     "integrator": f"{CARE} OfferCard AnswerCard",

@@ -19,6 +19,7 @@ from oncopinion_models.genomic.export import build_bundle
 from oncopinion_models.genomic.fitting import fit_network, predict_logits
 from oncopinion_models.genomic.network import Layout
 from oncopinion_models.genomic.recipe import Recipe
+from oncopinion_models.genomic.reference import genomic_reference
 from oncopinion_models.genomic.study import Study, load_study
 from oncopinion_models.genomic.validation import validate_model
 from oncopinion_models.genomic.wiring import wire_pathways
@@ -106,6 +107,8 @@ def _train(study: Study, on_epoch: OnLoss, log: Log) -> Bundle:
         abstention=limits,
         cross_validation=held_out_figures(held_out, calibration, limits),
     )
+    reference = genomic_reference(card, study.development, held_out)
+    card = card.model_copy(update={"reference": reference})
     log("exporting")
     return build_bundle(ExplainedNetwork(network, len(card.attribution.sources)), card)
 

@@ -16,6 +16,7 @@ from oncopinion_models.lesions.export import build_bundle, round_weights
 from oncopinion_models.lesions.fitting import fitted_reader
 from oncopinion_models.lesions.reader import Reader
 from oncopinion_models.lesions.recipe import LesionRecipe
+from oncopinion_models.lesions.reference import with_reference
 from oncopinion_models.lesions.validation import validate_model
 from oncopinion_models.runs import Log, OnLoss
 
@@ -34,7 +35,7 @@ class LesionProject:
         calibrating.learn_usual_images(reader, self.split.training, self.recipe)
         decider, card = self.decider_and_card(reader)
         log("exporting")
-        return build_bundle(reader, decider, card)
+        return with_reference(build_bundle(reader, decider, card), self.split.calibration)
 
     def validate(self, client: Client, log: Log) -> Figures:
         return validate_model(client, self.recipe, self.split, log)

@@ -1,6 +1,7 @@
 """Images written as DICOM, sent through the services, and scored from the opinions alone."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
@@ -11,7 +12,7 @@ from oncopinion.bundle.lesions.card import LABELS, MALIGNANT, NO_LESION
 from oncopinion.bundle.steps.outlines import filled
 from oncopinion.client import Client
 from oncopinion.platform.errors import OncopinionError
-from oncopinion.v1.opinion_pb2 import Assessment
+from oncopinion.v1.opinion_pb2 import Assessment, Opinion
 from oncopinion_models import metrics
 from oncopinion_models.lesions.cohort import UNKNOWN, Example, Split
 from oncopinion_models.lesions.recipe import LesionRecipe
@@ -49,15 +50,19 @@ def validate_model(client: Client, recipe: LesionRecipe, split: Split, log: Log)
 
 
 def assess(client: Client, model: str, examples: list[Example]) -> Results:
-    results = {}
+    return {e: opinion.assessments[0] for e, opinion in opinions_on(client, model, examples)}
+
+
+def opinions_on(
+    client: Client, model: str, examples: list[Example]
+) -> Iterator[tuple[Example, Opinion]]:
     for start in range(0, len(examples), _AT_ONCE):
         some = examples[start : start + _AT_ONCE]
         files = (as_bytes(ultrasound_dataset(e.scan, e.name, e.pixel_mm)) for e in some)
         for example, opinion in zip(some, client.ask_each(files, model=model), strict=True):
             if isinstance(opinion, OncopinionError):
                 raise opinion
-            results[example] = opinion.assessments[0]
-    return results
+            yield example, opinion
 
 
 def _answer(example: Example, assessment: Assessment) -> Answer:

@@ -1,13 +1,23 @@
 """What the cards of all kinds of model have in common."""
 
+import re
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, FiniteFloat, field_validator
 
+from oncopinion.bundle.reference import Reference, Signals
 from oncopinion.platform.sections import Strict
+from oncopinion.v1.case_pb2 import Case
+from oncopinion.v1.opinion_pb2 import AbstentionReason, Assessment
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_HEDGED = re.compile(
+    r"\b(no|not|without|negative|excluded|or|vs|versus|potential)\b|\?|"
+    r"possibl|probabl|likely|susp[ei]c|(non|pre).?(malignan|cancer)",
+    re.IGNORECASE,
+)
 
 
 class Description(Strict):
@@ -43,6 +53,7 @@ class Card(Description):
     labels: list[str]
     cross_validation: Figures = {}  # On the development patients.
     validation: Figures = {}
+    reference: Reference | None = None  # What monitoring compares with.
 
     @field_validator("labels")
     @classmethod
@@ -50,3 +61,34 @@ class Card(Description):
         if len({label.strip().casefold() for label in labels} - {""}) < max(len(labels), 2):
             raise ValueError("there must be two or more, all different")
         return labels
+
+    def signals(self, case: Case, assessment: Assessment) -> Signals:
+        """What monitoring watches. A kind adds its own, and leaves out those that do not apply."""
+        if assessment.HasField("abstention"):
+            reason = AbstentionReason.Name(assessment.abstention.reason)
+            return {"abstention": in_words(reason, "ABSTENTION_REASON_")}
+        if not (prediction := assessment.prediction).classes:
+            return {"abstention": "none"}
+        return {
+            "abstention": "none",
+            "first answer": prediction.classes[0].label,
+            "first probability": prediction.classes[0].probability,
+            "plausible answers": len(prediction.plausible_labels),
+        }
+
+    def truth_in(self, diagnosis: str) -> str | None:
+        """A label, or a diagnosis that is none of them. None if the words leave any doubt."""
+        if label := {_spelled(label): label for label in self.labels}.get(_spelled(diagnosis)):
+            return label
+        return None if _HEDGED.search(diagnosis) else self._truth_in_other_words(diagnosis)
+
+    def _truth_in_other_words(self, diagnosis: str) -> str | None:
+        return None
+
+
+def in_words(constant: str, prefix: str) -> str:
+    return constant.removeprefix(prefix).lower().replace("_", " ")
+
+
+def _spelled(name: str) -> str:
+    return " ".join(name.casefold().replace("-", " ").rstrip(".").split())

@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 from oncopinion.cli import model_view as view
 from oncopinion.cli import options
+from oncopinion.cli.health_view import health_view
 from oncopinion.cli.terminal import display, plain, say, warn
 from oncopinion.platform.errors import OncopinionError
 from oncopinion.v1 import models_pb2 as pb
@@ -175,6 +176,29 @@ def history(
     else:
         for line in view.history_lines(found):
             say(line)
+
+
+@commands.command()
+def monitor(
+    name: AnyName = "",
+    version: Annotated[str, typer.Argument(help="Default: the champion.", show_default=False)] = "",
+    organization: Annotated[str, typer.Option(help="Default: all together.")] = "",
+    patients: Annotated[int, typer.Option(min=50, max=5000, help="The latest so many.")] = 500,
+    json: options.Json = False,
+    server: options.Server = None,
+) -> None:
+    """Show drift, and accuracy on confirmed diagnoses, against the card."""
+    model = ModelVersion(name=name, version=version)
+    request = pb.MonitorModelRequest(model=model, organization=organization, patients=patients)
+    with options.govern(server) as client:
+        found = client.call(request)
+    if json:
+        display(found)
+        return
+    for health in found.models:
+        display(health_view(health))
+    if not found.models:
+        say("No model is in service.")
 
 
 @commands.command()

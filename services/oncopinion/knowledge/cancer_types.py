@@ -127,3 +127,8 @@ def diagnoses_of_the_test(case: pb.Case) -> Sequence[pb.Diagnosis]:
     if any(diagnosis.cancer_types for diagnosis in direct):
         return direct
     return [d for d in case.diagnoses if d in direct or not d.past]
+
+
+def classify_text(text: str) -> Classification | None:
+    """What someone typed: words, or a code of ICD-10 or ICD-O."""
+    return classify_diagnosis((("", text, text),), ())

@@ -41,6 +41,7 @@ _FOR_ROLES: dict[str, tuple[str, ...]] = {
     "ModelService.ListOpinions": _GOVERNANCE,
     "ModelService.GetHistory": _GOVERNANCE,
     "ModelService.CompareShadow": ("model-owner", "approver"),
+    "ModelService.MonitorModel": ("model-owner", "approver"),
     "ModelService.CheckMlflow": _GOVERNANCE,
     "AuditService.VerifyAudit": ("auditor",),
     "AuditService.MakeCheckpoint": ("auditor",),

@@ -32,6 +32,7 @@ MODEL_FLAGGED = "model.flag"
 PRODUCTION_BEGUN = "site.production"
 
 SHADOW_COMPARED = "shadow.compare"
+MONITORING_READ = "monitoring.read"
 AUDIT_SEARCHED = "audit.search"
 BACKUP_MADE = "backup.create"
 BACKUP_RESTORED = "backup.restore"

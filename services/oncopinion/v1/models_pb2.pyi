@@ -869,6 +869,344 @@ class Disagreement(_message.Message):
 Global___Disagreement: _TypeAlias = Disagreement  # noqa: Y015
 
 @_typing.final
+class MonitorModelRequest(_message.Message):
+    """Asks how versions are doing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    organization: _builtins.str
+    """Empty means all together. A caller who has an organization may name no other."""
+    patients: _builtins.int
+    """The size of the windows, from 50 to 5,000. 500 if unset, as in the metrics."""
+    @_builtins.property
+    def model(self) -> _opinion_pb2.ModelVersion:
+        """With no version, the champion. With no name, all champions."""
+
+    def __init__(
+        self,
+        *,
+        model: _opinion_pb2.ModelVersion | None = ...,
+        organization: _builtins.str = ...,
+        patients: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "organization", b"organization", "patients", b"patients"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MonitorModelRequest: _TypeAlias = MonitorModelRequest  # noqa: Y015
+
+@_typing.final
+class MonitorModelResponse(_message.Message):
+    """How they are doing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___Health]:
+        """Ordered by name."""
+
+    def __init__(
+        self,
+        *,
+        models: _abc.Iterable[Global___Health] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MonitorModelResponse: _TypeAlias = MonitorModelResponse  # noqa: Y015
+
+@_typing.final
+class Health(_message.Message):
+    """One version, in aggregates. A patient counts once, and an erased opinion not at all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    DRIFT_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
+    MONTHS_FIELD_NUMBER: _builtins.int
+    UNSCORED_FIELD_NUMBER: _builtins.int
+    LEAST_PATIENTS_FIELD_NUMBER: _builtins.int
+    DAMAGED_FIELD_NUMBER: _builtins.int
+    reference: _builtins.str
+    """Where its card's reference came from. Empty if it has none."""
+    patients: _builtins.int
+    """How many of the latest patients of the last 90 days were read."""
+    least_patients: _builtins.int
+    """No alarm is raised on fewer."""
+    damaged: _builtins.int
+    """How many records were left out because they were changed."""
+    @_builtins.property
+    def model(self) -> _opinion_pb2.ModelVersion:
+        """The version."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When the earliest of them was answered."""
+
+    @_builtins.property
+    def drift(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drift]:
+        """One for each signal of the reference."""
+
+    @_builtins.property
+    def outcomes(self) -> Global___Score:
+        """On the latest diagnoses confirmed in the last 365 days."""
+
+    @_builtins.property
+    def months(self) -> _containers.RepeatedCompositeFieldContainer[Global___MonthlyScore]:
+        """The same outcomes by the month of their opinion, oldest first."""
+
+    @_builtins.property
+    def unscored(self) -> Global___Unscored:
+        """Confirmed diagnoses that are not among them."""
+
+    def __init__(
+        self,
+        *,
+        model: _opinion_pb2.ModelVersion | None = ...,
+        reference: _builtins.str = ...,
+        patients: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        drift: _abc.Iterable[Global___Drift] | None = ...,
+        outcomes: Global___Score | None = ...,
+        months: _abc.Iterable[Global___MonthlyScore] | None = ...,
+        unscored: Global___Unscored | None = ...,
+        least_patients: _builtins.int = ...,
+        damaged: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "outcomes", b"outcomes", "start_time", b"start_time", "unscored", b"unscored"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged", b"damaged", "drift", b"drift", "least_patients", b"least_patients", "model", b"model", "months", b"months", "outcomes", b"outcomes", "patients", b"patients", "reference", b"reference", "start_time", b"start_time", "unscored", b"unscored"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Health: _TypeAlias = Health  # noqa: Y015
+
+@_typing.final
+class Drift(_message.Message):
+    """One signal beside its reference. With too few patients, only the first two fields are set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    DISTANCE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    DRIFTING_FIELD_NUMBER: _builtins.int
+    BINS_FIELD_NUMBER: _builtins.int
+    signal: _builtins.str
+    """Such as `first answer`."""
+    patients: _builtins.int
+    """Those to whom it applies."""
+    distance: _builtins.float
+    """Total variation: the share of them who would have to change bins to match the reference."""
+    limit: _builtins.float
+    """What chance gives in one window of a hundred, plus a margin."""
+    drifting: _builtins.bool
+    """The distance is over the limit."""
+    @_builtins.property
+    def bins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bin]:
+        """The two distributions."""
+
+    def __init__(
+        self,
+        *,
+        signal: _builtins.str = ...,
+        patients: _builtins.int = ...,
+        distance: _builtins.float | None = ...,
+        limit: _builtins.float | None = ...,
+        drifting: _builtins.bool = ...,
+        bins: _abc.Iterable[Global___Bin] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_distance", b"_distance", "_limit", b"_limit", "distance", b"distance", "limit", b"limit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_distance", b"_distance", "_limit", b"_limit", "bins", b"bins", "distance", b"distance", "drifting", b"drifting", "limit", b"limit", "patients", b"patients", "signal", b"signal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__distance: _TypeAlias = _typing.Literal["distance"]  # noqa: Y015
+    _WhichOneofArgType__distance: _TypeAlias = _typing.Literal["_distance", b"_distance"]  # noqa: Y015
+    _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
+    _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__distance) -> _WhichOneofReturnType__distance | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+
+Global___Drift: _TypeAlias = Drift  # noqa: Y015
+
+@_typing.final
+class Bin(_message.Message):
+    """A category, or a range of numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    USUAL_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as `Glioma` or `over 3, up to 5`."""
+    usual: _builtins.float
+    """Its share of the reference."""
+    seen: _builtins.float
+    """Its share of the recent patients."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        usual: _builtins.float = ...,
+        seen: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "seen", b"seen", "usual", b"usual"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Bin: _TypeAlias = Bin  # noqa: Y015
+
+@_typing.final
+class Score(_message.Message):
+    """First answers beside confirmed diagnoses."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    ACCURACY_FIELD_NUMBER: _builtins.int
+    STATED_PROBABILITY_FIELD_NUMBER: _builtins.int
+    CALIBRATION_ERROR_FIELD_NUMBER: _builtins.int
+    EXPECTED_ACCURACY_FIELD_NUMBER: _builtins.int
+    ACCURACY_LIMIT_FIELD_NUMBER: _builtins.int
+    CALIBRATION_LIMIT_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    patients: _builtins.int
+    """How many."""
+    accuracy: _builtins.float
+    """The share that agree. Unset with no patient, as are the next two."""
+    stated_probability: _builtins.float
+    """The mean probability that the model gave them."""
+    calibration_error: _builtins.float
+    """In ten bins of equal width. Few patients make it high by chance."""
+    expected_accuracy: _builtins.float
+    """The reference's accuracy on the same mix of diagnoses. Unset if the card has none."""
+    accuracy_limit: _builtins.float
+    """The least accuracy that is no alarm. Unset with too few patients or no reference."""
+    calibration_limit: _builtins.float
+    """The greatest calibration error that is no alarm, likewise."""
+    degraded: _builtins.bool
+    """One of the two limits is passed."""
+    def __init__(
+        self,
+        *,
+        patients: _builtins.int = ...,
+        accuracy: _builtins.float | None = ...,
+        stated_probability: _builtins.float | None = ...,
+        calibration_error: _builtins.float | None = ...,
+        expected_accuracy: _builtins.float | None = ...,
+        accuracy_limit: _builtins.float | None = ...,
+        calibration_limit: _builtins.float | None = ...,
+        degraded: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_accuracy_limit", b"_accuracy_limit", "_calibration_error", b"_calibration_error", "_calibration_limit", b"_calibration_limit", "_expected_accuracy", b"_expected_accuracy", "_stated_probability", b"_stated_probability", "accuracy", b"accuracy", "accuracy_limit", b"accuracy_limit", "calibration_error", b"calibration_error", "calibration_limit", b"calibration_limit", "expected_accuracy", b"expected_accuracy", "stated_probability", b"stated_probability"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_accuracy_limit", b"_accuracy_limit", "_calibration_error", b"_calibration_error", "_calibration_limit", b"_calibration_limit", "_expected_accuracy", b"_expected_accuracy", "_stated_probability", b"_stated_probability", "accuracy", b"accuracy", "accuracy_limit", b"accuracy_limit", "calibration_error", b"calibration_error", "calibration_limit", b"calibration_limit", "degraded", b"degraded", "expected_accuracy", b"expected_accuracy", "patients", b"patients", "stated_probability", b"stated_probability"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__accuracy: _TypeAlias = _typing.Literal["accuracy"]  # noqa: Y015
+    _WhichOneofArgType__accuracy: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy"]  # noqa: Y015
+    _WhichOneofReturnType__accuracy_limit: _TypeAlias = _typing.Literal["accuracy_limit"]  # noqa: Y015
+    _WhichOneofArgType__accuracy_limit: _TypeAlias = _typing.Literal["_accuracy_limit", b"_accuracy_limit"]  # noqa: Y015
+    _WhichOneofReturnType__calibration_error: _TypeAlias = _typing.Literal["calibration_error"]  # noqa: Y015
+    _WhichOneofArgType__calibration_error: _TypeAlias = _typing.Literal["_calibration_error", b"_calibration_error"]  # noqa: Y015
+    _WhichOneofReturnType__calibration_limit: _TypeAlias = _typing.Literal["calibration_limit"]  # noqa: Y015
+    _WhichOneofArgType__calibration_limit: _TypeAlias = _typing.Literal["_calibration_limit", b"_calibration_limit"]  # noqa: Y015
+    _WhichOneofReturnType__expected_accuracy: _TypeAlias = _typing.Literal["expected_accuracy"]  # noqa: Y015
+    _WhichOneofArgType__expected_accuracy: _TypeAlias = _typing.Literal["_expected_accuracy", b"_expected_accuracy"]  # noqa: Y015
+    _WhichOneofReturnType__stated_probability: _TypeAlias = _typing.Literal["stated_probability"]  # noqa: Y015
+    _WhichOneofArgType__stated_probability: _TypeAlias = _typing.Literal["_stated_probability", b"_stated_probability"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accuracy) -> _WhichOneofReturnType__accuracy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accuracy_limit) -> _WhichOneofReturnType__accuracy_limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__calibration_error) -> _WhichOneofReturnType__calibration_error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__calibration_limit) -> _WhichOneofReturnType__calibration_limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_accuracy) -> _WhichOneofReturnType__expected_accuracy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stated_probability) -> _WhichOneofReturnType__stated_probability | None: ...
+
+Global___Score: _TypeAlias = Score  # noqa: Y015
+
+@_typing.final
+class MonthlyScore(_message.Message):
+    """The outcomes of one month's opinions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MONTH_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    month: _builtins.str
+    """`YYYY-MM`, in UTC."""
+    @_builtins.property
+    def score(self) -> Global___Score:
+        """Their figures."""
+
+    def __init__(
+        self,
+        *,
+        month: _builtins.str = ...,
+        score: Global___Score | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["score", b"score"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["month", b"month", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MonthlyScore: _TypeAlias = MonthlyScore  # noqa: Y015
+
+@_typing.final
+class Unscored(_message.Message):
+    """Patients whose confirmed diagnosis cannot be scored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NOT_UNDERSTOOD_FIELD_NUMBER: _builtins.int
+    OUTSIDE_LABELS_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
+    not_understood: _builtins.int
+    """Its words name no single diagnosis."""
+    outside_labels: _builtins.int
+    """It is one that the model cannot give. The card's accuracy leaves those out too."""
+    unanswered: _builtins.int
+    """The model abstained, or gives no classes."""
+    def __init__(
+        self,
+        *,
+        not_understood: _builtins.int = ...,
+        outside_labels: _builtins.int = ...,
+        unanswered: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["not_understood", b"not_understood", "outside_labels", b"outside_labels", "unanswered", b"unanswered"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Unscored: _TypeAlias = Unscored  # noqa: Y015
+
+@_typing.final
 class CheckMlflowRequest(_message.Message):
     """Asks for a check of MLflow."""
 

@@ -93,6 +93,11 @@ class ModelServiceStub:
                 request_serializer=oncopinion_dot_v1_dot_models__pb2.CompareShadowRequest.SerializeToString,
                 response_deserializer=oncopinion_dot_v1_dot_models__pb2.CompareShadowResponse.FromString,
                 _registered_method=True)
+        self.MonitorModel = channel.unary_unary(
+                '/oncopinion.v1.ModelService/MonitorModel',
+                request_serializer=oncopinion_dot_v1_dot_models__pb2.MonitorModelRequest.SerializeToString,
+                response_deserializer=oncopinion_dot_v1_dot_models__pb2.MonitorModelResponse.FromString,
+                _registered_method=True)
         self.CheckMlflow = channel.unary_unary(
                 '/oncopinion.v1.ModelService/CheckMlflow',
                 request_serializer=oncopinion_dot_v1_dot_models__pb2.CheckMlflowRequest.SerializeToString,
@@ -184,6 +189,13 @@ class ModelServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MonitorModel(self, request, context):
+        """Sets a version's recent patients, answers and outcomes beside its card. The call is audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckMlflow(self, request, context):
         """Flags whatever was changed directly in MLflow, and puts it back.
         """
@@ -248,6 +260,11 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     servicer.CompareShadow,
                     request_deserializer=oncopinion_dot_v1_dot_models__pb2.CompareShadowRequest.FromString,
                     response_serializer=oncopinion_dot_v1_dot_models__pb2.CompareShadowResponse.SerializeToString,
+            ),
+            'MonitorModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.MonitorModel,
+                    request_deserializer=oncopinion_dot_v1_dot_models__pb2.MonitorModelRequest.FromString,
+                    response_serializer=oncopinion_dot_v1_dot_models__pb2.MonitorModelResponse.SerializeToString,
             ),
             'CheckMlflow': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckMlflow,
@@ -556,6 +573,33 @@ class ModelService:
             '/oncopinion.v1.ModelService/CompareShadow',
             oncopinion_dot_v1_dot_models__pb2.CompareShadowRequest.SerializeToString,
             oncopinion_dot_v1_dot_models__pb2.CompareShadowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MonitorModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/oncopinion.v1.ModelService/MonitorModel',
+            oncopinion_dot_v1_dot_models__pb2.MonitorModelRequest.SerializeToString,
+            oncopinion_dot_v1_dot_models__pb2.MonitorModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

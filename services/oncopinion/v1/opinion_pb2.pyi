@@ -662,7 +662,7 @@ Global___ClassProbability: _TypeAlias = ClassProbability  # noqa: Y015
 
 @_typing.final
 class Basis(_message.Message):
-    """How much was known when an answer was given. An answer on images has `summary` alone."""
+    """How much was known when an answer was given. One on images has the last two fields alone."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -673,6 +673,7 @@ class Basis(_message.Message):
     FUSION_GENES_FIELD_NUMBER: _builtins.int
     CALIBRATION_GROUP_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    STRANGENESS_FIELD_NUMBER: _builtins.int
     reported_findings_only: _builtins.bool
     """The documents do not say what was tested, so no gene was read as normal."""
     model_genes: _builtins.int
@@ -687,6 +688,8 @@ class Basis(_message.Message):
     """The group of reports that the probabilities and the set were calibrated on."""
     summary: _builtins.str
     """The above in plain words."""
+    strangeness: _builtins.float
+    """For images: the median distance of the frames read from the training images."""
     def __init__(
         self,
         *,
@@ -697,10 +700,11 @@ class Basis(_message.Message):
         fusion_genes: _builtins.int = ...,
         calibration_group: _builtins.str = ...,
         summary: _builtins.str = ...,
+        strangeness: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "strangeness", b"strangeness", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

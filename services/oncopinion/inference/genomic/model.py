@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncopinion.bundle.files import Bundle
-from oncopinion.bundle.genomic.calibration import calibrate
 from oncopinion.bundle.genomic.card import GRAPH, GenomicCard, GraphOutputs
 from oncopinion.bundle.genomic.checks import run_checks
 from oncopinion.bundle.runtime import Graph
 from oncopinion.bundle.steps.encode import Encoded, Encoder
 from oncopinion.bundle.tensors import to_sparse
 from oncopinion.inference.genomic import abstention
-from oncopinion.inference.genomic.comparison import compare_with_record
+from oncopinion.inference.genomic.answers import Asked, add_answers
 from oncopinion.inference.served import ServedModel
 from oncopinion.knowledge.naming import name_variant
 from oncopinion.knowledge.regions import is_genomic
@@ -79,24 +78,15 @@ class GenomicModel(ServedModel):
     def _finish(self, jobs: Sequence[Job], outputs: GraphOutputs) -> None:
         if not np.isfinite(outputs.logits).all():
             raise FloatingPointError
-        calibrated = calibrate(
-            self.card.calibration, outputs.logits, [j.encoded.group for j in jobs]
-        )
-        ranks = np.argsort(-outputs.logits[:, :-1], axis=1, kind="stable").tolist()
+        asked = [Asked(job.case, job.encoded, job.output.assessment) for job in jobs]
+        add_answers(self.card, asked, outputs.logits)
         input_totals = outputs.input_contributions.sum(axis=1).tolist()
         # The scores' pattern, whatever its strength.
         centered = outputs.logits - outputs.logits.mean(axis=1, keepdims=True)
         embeddings = centered / np.maximum(np.linalg.norm(centered, axis=1, keepdims=True), 1e-9)
-        probabilities, plausible, unsupported = (array.tolist() for array in calibrated)
         for row, job in enumerate(jobs):
-            assessment = job.output.assessment
-            ranked = [self.card.labels[position] for position in ranks[row][:2]]
-            if refusal := abstention.after_running(
-                self.card, job.case, ranked[0], unsupported[row]
-            ):
-                assessment.abstention.CopyFrom(refusal)
+            if not (ranked := [one.label for one in job.output.assessment.prediction.classes[:2]]):
                 continue
-            self._predict(job, ranks[row], probabilities[row], plausible[row], unsupported[row])
             job.output.embedding = embeddings[row].astype("<f4").tobytes()
             attribution = job.output.attribution
             attribution.digest = self.version.digest
@@ -112,49 +102,3 @@ class GenomicModel(ServedModel):
                 for gene in (variant.gene, variant.partner):
                     if (source := self._encoder.genes.get(gene)) is not None:
                         attribution.findings.add(source=source, description=name_variant(variant))
-
-    def _predict(
-        self,
-        job: Job,
-        ranks: list[int],
-        probabilities: list[float],
-        plausible: list[bool],
-        unsupported: float,
-    ) -> None:
-        labels, prediction = self.card.labels, job.output.assessment.prediction
-        for position in ranks:
-            prediction.classes.add(label=labels[position], probability=probabilities[position])
-        plausible_labels = [labels[position] for position in ranks if plausible[position]]
-        prediction.plausible_labels.extend(plausible_labels)
-        prediction.plausible_level = self.card.calibration.set_level
-        prediction.confident = probabilities[ranks[0]] >= self.card.abstention.confident_probability
-        prediction.unsupported_probability = unsupported
-        prediction.basis.CopyFrom(_basis(job.encoded))
-        prediction.recorded_diagnosis.CopyFrom(
-            compare_with_record(job.case, self._labels, plausible_labels)
-        )
-
-
-def _basis(encoded: Encoded) -> opinion_pb2.Basis:
-    small, copy_number, fusion = encoded.tested.sum(axis=1).tolist()
-    genes = encoded.tested.shape[1]
-    if encoded.coverage_stated:
-        summary = (
-            f"Of the model's {genes} genes, {small} are known to be tested for small variants, "
-            f"{copy_number} for copy number and {fusion} for fusions. "
-            "The rest is not read as normal."
-        )
-    else:
-        summary = (
-            "Reported findings only: the documents do not say what was tested, so no gene is read "
-            "as normal."
-        )
-    return opinion_pb2.Basis(
-        reported_findings_only=not encoded.coverage_stated,
-        model_genes=genes,
-        small_variant_genes=small,
-        copy_number_genes=copy_number,
-        fusion_genes=fusion,
-        calibration_group=encoded.group,
-        summary=summary,
-    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -60,16 +61,17 @@ class LesionModel(ServedModel):
         images = {n: image for n, image in enumerate(case.images) if n not in aside}
         found: list[Lesion] = []
         frames_read: Counter[int] = Counter()
-        in_part = 0
+        in_part, distances = 0, []
         for position, frames in selection.frames_to_read(images).items():
-            sightings = self._sightings(position, images[position], frames)
-            familiar = len({sighting.frame for sighting in sightings})
+            sightings, strangeness = self._sightings(position, images[position], frames)
+            familiar = len(strangeness)
             if familiar < len(frames) / 2:
                 aside[position] = selection.UNFAMILIAR
             else:
                 found += in_one_image(sightings, self._card.abstention)
                 frames_read[images[position].laterality] += familiar
                 in_part += familiar < len(frames)
+                distances += strangeness
         output = ModelOutput(assessment=self.blank)
         for position, reason in sorted(aside.items()):
             output.assessment.unused_images.add(image_index=position, reason=reason.message)
@@ -81,13 +83,17 @@ class LesionModel(ServedModel):
         unread = in_part + sum(reason.may_show_a_lesion for reason in aside.values())
         sent = sum(len(image.frames) for n, image in images.items() if n not in aside)
         self._predict(output.assessment.prediction, found, _Extent(frames_read, sent, unread))
+        output.assessment.prediction.basis.strangeness = median(distances)
         self._attribute(
             output, found, benign=contrast.label == BENIGN or contrast.versus == MALIGNANT
         )
         return output
 
-    def _sightings(self, position: int, image: Image, frames: list[int]) -> list[Sighting]:
-        scans, sightings = load_pixels(self._blobs, image.pixels), []
+    def _sightings(
+        self, position: int, image: Image, frames: list[int]
+    ) -> tuple[list[Sighting], list[float]]:
+        """Those of the familiar frames, and the strangeness of each such frame."""
+        scans, sightings, distances = load_pixels(self._blobs, image.pixels), [], []
         for frame in frames:
             if calls.time_left() == 0:
                 raise DeadlineExceededError("the images were not all read in time")
@@ -97,7 +103,8 @@ class LesionModel(ServedModel):
             strangeness, findings = self._networks.read_frame(picture)
             if strangeness <= self._card.abstention.max_strangeness:
                 sightings += [Sighting(position, image, frame, judged) for judged in findings]
-        return sightings
+                distances.append(strangeness)
+        return sightings, distances
 
     def _predict(self, prediction: pb.Prediction, found: list[Lesion], extent: _Extent) -> None:
         calibration, frames = self._card.calibration, extent.frames_read

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 import orjson
 import sqlalchemy as sql
@@ -13,9 +14,9 @@ from oncopinion.registry.storage.tables import audit_log, feedback, opinions
 from oncopinion.v1.opinion_pb2 import VERDICT_DISAGREE, VERDICT_DISMISS, Feedback, Verdict
 
 _LONGEST = {"reason": 2000, "confirmed_diagnosis": 200, "meeting": 100}
-_CONTENT = sql.cast(feedback.c.content, sql.LargeBinary).label("content")
+FEEDBACK_CONTENT = sql.cast(feedback.c.content, sql.LargeBinary).label("content")
 _OF_ONE = (
-    sql.select(audit_log, _CONTENT)
+    sql.select(audit_log, FEEDBACK_CONTENT)
     .join(feedback, feedback.c.sequence == audit_log.c.sequence)
     .where(feedback.c.opinion == sql.bindparam("position"))
     .order_by(audit_log.c.sequence)
@@ -56,16 +57,23 @@ def feedback_on(
     connection: sql.Connection, log: AuditLog, position: int, name: str
 ) -> Iterator[Feedback]:
     for row in connection.execute(_OF_ONE, {"position": position}).all():
-        entry = log.opened(row)
-        if (entry.get("opinion"), entry.get("feedback")) != (name, log.keys.digest(row.content)):
-            raise IntegrityError(f"the feedback does not match audit record {row.sequence}")
-        one = Feedback.FromString(row.content)
-        one.time.FromDatetime(datetime.fromisoformat(entry["time"]))
-        yield one
+        yield as_recorded(log, row, name)
+
+
+def as_recorded(log: AuditLog, row: Any, name: str | None) -> Feedback:
+    """`row` is an audit record with its feedback's content, and `name` the opinion's id."""
+    entry = log.opened(row)
+    if (entry.get("opinion"), entry.get("feedback")) != (name, log.keys.digest(row.content)):
+        raise IntegrityError(f"the feedback does not match audit record {row.sequence}")
+    one = Feedback.FromString(row.content)
+    one.time.FromDatetime(datetime.fromisoformat(entry["time"]))
+    return one
 
 
 def with_confirmed_diagnosis(connection: sql.Connection, positions: Sequence[int]) -> set[int]:
-    query = sql.select(feedback.c.opinion, _CONTENT).where(feedback.c.opinion.in_(positions))
+    query = sql.select(feedback.c.opinion, FEEDBACK_CONTENT).where(
+        feedback.c.opinion.in_(positions)
+    )
     rows = connection.execute(query)
     return {row.opinion for row in rows if Feedback.FromString(row.content).confirmed_diagnosis}
 
@@ -73,7 +81,7 @@ def with_confirmed_diagnosis(connection: sql.Connection, positions: Sequence[int
 def first_changed_feedback(connection: sql.Connection, log: AuditLog) -> int | None:
     judging = audit_log.c.entry.contains(f'"action":"{actions.OPINION_JUDGED}"')
     query = (
-        sql.select(audit_log.c.sequence, audit_log.c.entry, _CONTENT, opinions.c.id)
+        sql.select(audit_log.c.sequence, audit_log.c.entry, FEEDBACK_CONTENT, opinions.c.id)
         .outerjoin_from(audit_log, feedback, feedback.c.sequence == audit_log.c.sequence)
         .outerjoin(opinions, opinions.c.sequence == feedback.c.opinion)
         .where(judging)

@@ -9,20 +9,19 @@ from typing import TypeVar
 import orjson
 import sqlalchemy as sql
 
-from oncopinion.knowledge.naming import name_variant
 from oncopinion.platform import actions, calls
 from oncopinion.platform.errors import InputError, NotFoundError, OncopinionError
-from oncopinion.platform.subjects import answering, names_of
+from oncopinion.platform.subjects import answering
 from oncopinion.presentation import words
 from oncopinion.registry.audit.log import HEAD
 from oncopinion.registry.cases.feedback import checked, latest, with_confirmed_diagnosis
 from oncopinion.registry.cases.neighbors import Neighbors
+from oncopinion.registry.cases.patients import alterations, identities
 from oncopinion.registry.cases.supersession import supersession
 from oncopinion.registry.opinions import OpinionStore
 from oncopinion.registry.storage.tables import STORED_CONTENT, cards, feedback, meetings, opinions
 from oncopinion.registry.store import Store
 from oncopinion.v1 import cases_pb2 as pb
-from oncopinion.v1.case_pb2 import VARIANT_STATUS_PRESENT, Case
 from oncopinion.v1.opinion_pb2 import Feedback, Opinion
 
 Result = TypeVar("Result")
@@ -127,7 +126,7 @@ class CaseService:
         """By opinion id. A patient is never a neighbor twice, or their own."""
         digest, count = answering(opinion, request.model).model.digest, request.count or _SIMILAR
         near = self._neighbors.nearest(calls.who().organization, digest, opinion.audit.sequence)
-        first, own = list(islice(near, _LOOKED_AT)), _identities(opinion.case)
+        first, own = list(islice(near, _LOOKED_AT)), identities(opinion.case)
         found: list[tuple[set[str], str, float]] = []
         with self._store.database.reading() as connection:
             confirmed = with_confirmed_diagnosis(connection, [position for position, _ in first])
@@ -137,7 +136,7 @@ class CaseService:
                 wanted = len(found) < count or position in confirmed
                 content = wanted and connection.scalar(_STORED, {"position": position})
                 if not content or own & (
-                    whose := _identities((other := Opinion.FromString(content)).case)
+                    whose := identities((other := Opinion.FromString(content)).case)
                 ):
                     continue
                 if supersession(connection, [position]).get(position, other).superseded_by:
@@ -153,7 +152,7 @@ class CaseService:
     def _similar(
         self, connection: sql.Connection, opinion: Opinion, found: dict[str, float]
     ) -> pb.FindSimilarResponse:
-        response, own = pb.FindSimilarResponse(), _alterations(opinion.case)
+        response, own = pb.FindSimilarResponse(), alterations(opinion.case)
         for name, distance in found.items():
             other = self._read(connection, name, actions.OPINION_LISTED)
             response.cases.append(_summary(other))
@@ -161,7 +160,7 @@ class CaseService:
             if not response.cases[-1].feedback.confirmed_diagnosis:
                 earlier = self._confirmed_before_amendment(connection, other)
                 response.cases[-1].feedback.MergeFrom(Feedback(confirmed_diagnosis=earlier))
-            response.cases[-1].shared_alterations.extend(sorted(own & _alterations(other.case)))
+            response.cases[-1].shared_alterations.extend(sorted(own & alterations(other.case)))
         return response
 
     def _confirmed_before_amendment(self, connection: sql.Connection, opinion: Opinion) -> str:
@@ -189,7 +188,7 @@ class CaseService:
         caller, patient = calls.who(), words.patient_name(opinion.case)
         whose = caller.organization, caller.actor, request.user, patient
         keys = self._store.log.keys
-        topic = keys.digest(orjson.dumps([whose, sorted(_alterations(opinion.case)), answers]))
+        topic = keys.digest(orjson.dumps([whose, sorted(alterations(opinion.case)), answers]))
         if connection.scalar(
             sql.select(cards.c.id).where(cards.c.topic == topic, cards.c.answered)
         ):
@@ -227,14 +226,3 @@ def _summary(opinion: Opinion) -> pb.CaseSummary:
         feedback=latest(opinion.feedback),
         superseded=bool(opinion.superseded_by),
     )
-
-
-def _alterations(case: Case) -> set[str]:
-    return {name_variant(v) for v in case.variants if v.status == VARIANT_STATUS_PRESENT}
-
-
-def _identities(case: Case) -> set[str]:
-    """A case with no name is known by its content."""
-    names = {name.rpartition("|")[2] for name in names_of(case.patient)} - {""}
-    content = case.specimen.id, sorted(_alterations(case)), [image.pixels for image in case.images]
-    return names or {repr(content)}

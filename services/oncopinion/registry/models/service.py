@@ -16,6 +16,7 @@ from oncopinion.registry.audit.search import search_log
 from oncopinion.registry.models.lifecycle import Lifecycle
 from oncopinion.registry.models.mirror import Files, mirror
 from oncopinion.registry.models.shadows import compare_shadow
+from oncopinion.registry.monitoring.health import monitor
 from oncopinion.registry.store import Store
 from oncopinion.v1 import models_pb2 as pb
 from oncopinion.v1.audit_pb2 import SearchAuditRequest
@@ -102,6 +103,9 @@ class ModelService:
         return await in_pool(
             self._scanners, compare_shadow, self._store, request.model, calls.who()
         )
+
+    async def MonitorModel(self, request: pb.MonitorModelRequest) -> pb.MonitorModelResponse:
+        return await in_pool(self._scanners, monitor, self._store, request, calls.who())
 
     async def CheckMlflow(self, request: pb.CheckMlflowRequest) -> pb.CheckMlflowResponse:
         return pb.CheckMlflowResponse(flags=await self.update_mlflow("all"))
