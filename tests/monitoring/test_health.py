@@ -6,6 +6,7 @@ import uuid
 from contextlib import closing
 
 import pytest
+import requests
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -23,6 +24,7 @@ from oncopinion.v1.registry_pb2 import Caller, OpinionRecord
 from tests import fhir
 from tests.board.cases import COLON, LUNG, record, scan
 from tests.governance.site import NAME, mislabeled, variant, version
+from tests.servers import eventually, free_ports
 
 NSCLC, CRC = "Non Small Cell Lung Cancer", "Colorectal Cancer"
 
@@ -178,9 +180,11 @@ def test_alarms_reach_the_command_and_the_metrics_and_end_with_their_version(loc
     assert "DEGRADED over 50 confirmed" in said
     assert "breast-ultrasound version 1 Drift is not measured yet: 0 patient(s)" in said
     assert (found["outcomes"]["accuracy"], found["outcomes"]["degraded"]) == (0, True)
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    with local_site.serve("registry", metrics_address=address):
+        before = eventually(lambda: samples(requests.get(f"http://{address}/metrics").text))
     with closing(Store(local_site.settings())) as store:
         (metrics := HealthMetrics(store)).refresh()
-        before = samples(generate_latest(metrics).decode())
         local_site.call(
             pb.PromoteVersionRequest(model=local_site.approved(variant(reference=None)))
         )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, nullcontext
 
 import orjson
 
@@ -21,6 +21,7 @@ from oncopinion.registry.models import shipped
 from oncopinion.registry.models.lifecycle import require_mode
 from oncopinion.registry.models.service import ModelService
 from oncopinion.registry.models.shadows import record_shadows
+from oncopinion.registry.monitoring.metrics import HealthMetrics
 from oncopinion.registry.retention import erase_expired, sweep_pixels
 from oncopinion.registry.store import Store
 from oncopinion.v1 import registry_pb2 as pb
@@ -65,11 +66,13 @@ class RegistryService(CaseService, ModelService, AuditService):
 
     @asynccontextmanager
     async def housekeeping(self) -> AsyncIterator[None]:
+        monitoring, watched = HealthMetrics(self._store), self._store.settings.metrics_address
         async with (
             repeating("retention", lambda: in_pool(self._scanners, self._expire), _HOUR, first=0),
             repeating("the watch for frozen replicas", self._unblock, _UNBLOCK_SECONDS),
             repeating("the checkpoint", self._log_checkpoint, _HOUR),
             repeating("the check of MLflow", lambda: self.update_mlflow("live"), _MLFLOW_SECONDS),
+            monitoring.exporting(self._scanners) if watched else nullcontext(),
         ):
             yield
 
