@@ -52,7 +52,7 @@ def samples(text):
         (sample.name.removeprefix("oncopinion_model_"), *sample.labels.values()): sample.value
         for family in text_string_to_metric_families(text)
         for sample in family.samples
-        if sample.name.startswith("oncopinion_model_")
+        if sample.name.startswith("oncopinion_model_") and "version" in sample.labels
     }
 
 
