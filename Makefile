@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 STUBS ?= services
 
-.PHONY: demo test test-all lint bench protos lock
+.PHONY: demo test test-all lint bench bench-gpu protos lock
 
 demo: .venv/serving
 	$(BIN)/oncopinion ask examples/synthetic-unknown-primary.json --report build/report.html
@@ -23,6 +23,9 @@ lint: .venv/development
 
 bench: .venv/development
 	$(BIN)/python -m tests.benchmarks
+
+bench-gpu: .venv/serving
+	$(BIN)/python -m tests.benchmarks.gpu
 
 protos: .venv/development
 	$(BIN)/python -m grpc_tools.protoc -I protos --plugin=$(BIN)/protoc-gen-mypy \

@@ -58,10 +58,15 @@ class Deployed:
 
     async def as_in(self, assessment: Assessment) -> ServedModel:
         version, loaded = assessment.model, self.champions.get(assessment.model.name)
-        if loaded and (loaded.version, loaded.blank.precision) == (version, assessment.precision):
+        ran = assessment.device, assessment.precision
+        if (
+            loaded
+            and loaded.version == version
+            and (loaded.blank.device, loaded.blank.precision) == ran
+        ):
             return loaded
         names = version.name, version.version, version.digest
-        return await asyncio.to_thread(self._for_replays, *names, assessment.precision == "int8")
+        return await asyncio.to_thread(self._for_replays, *names, ran)
 
     def _publish(self) -> None:
         blanks = [model.blank for model in self.champions.values()]
@@ -78,7 +83,7 @@ class Deployed:
             if model.version == version:
                 return model
         names = version.name, version.version, version.digest
-        return await asyncio.to_thread(self._load, *names, self._settings.int8)
+        return await asyncio.to_thread(self._load, *names)
 
     async def _if_it_loads(self, version: ModelVersion) -> ServedModel | None:
         failure = self._failures.get(version.digest)
@@ -94,10 +99,18 @@ class Deployed:
         self._failures.pop(version.digest, None)
         return model
 
-    def _load(self, name: str, number: str, digest: str, int8: bool) -> ServedModel:
+    def _load(
+        self, name: str, number: str, digest: str, ran: tuple[str, str] | None = None
+    ) -> ServedModel:
+        """`ran` is the device and precision of an assessment, to be matched where they can be."""
+        settings = self._settings
+        if ran:
+            device = "cpu" if ran[0] == "cpu" else settings.device
+            arithmetic = {"int8": ran[1] == "int8", "float16": ran[1] == "float16"}
+            settings = settings.model_copy(update={"device": device, **arithmetic})
         bundle = Bundle.fetch(self._bundles, digest)
         kind = GenomicModel if isinstance(bundle.card, GenomicCard) else LesionModel
         version = ModelVersion(name=name, version=number, digest=digest)
-        model = kind(version, bundle, self._settings.model_copy(update={"int8": int8}))
+        model = kind(version, bundle, settings)
         _log.info("%s version %s runs on %s", name, number, model.blank.device)
         return model

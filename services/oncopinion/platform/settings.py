@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     device: Device = "auto"
     inference_threads: int = Field(default=1, ge=1)
     int8: bool = True
+    float16: bool = True
     image_workers: int | None = Field(default=None, ge=1)
     max_batch_size: int = Field(default=32, ge=1)
     mlflow_uri: str | None = None

@@ -398,7 +398,7 @@ class Assessment(_message.Message):
     device: _builtins.str
     """Where the model ran: `cpu` or `cuda`."""
     precision: _builtins.str
-    """The arithmetic of its main network: `float32` or `int8`."""
+    """The arithmetic of its main network: `float32`, `int8` or `float16`."""
     @_builtins.property
     def model(self) -> Global___ModelVersion:
         """The version that computed this."""

@@ -11,9 +11,10 @@ import orjson
 from numpy.typing import NDArray
 
 from oncopinion.bundle.files import CHECKS, Bundle
+from oncopinion.bundle.gpu import chosen_device
 from oncopinion.bundle.lesions.card import DECIDER, READER, READER_INT8, WEIGHTS, LesionCard
 from oncopinion.bundle.lesions.reading import Decision, Networks
-from oncopinion.bundle.runtime import Graph, uses_cuda
+from oncopinion.bundle.runtime import Graph
 from oncopinion.bundle.steps.looking import ReaderOutputs
 from oncopinion.bundle.steps.views import working_picture
 from oncopinion.platform.errors import IntegrityError
@@ -21,7 +22,7 @@ from oncopinion.platform.settings import Device
 
 _log = logging.getLogger(__name__)
 # A last bit can move an outline by a pixel, so even float32 gets some room.
-_TOLERANCE = {"float32": 0.03, "int8": 0.25}
+_TOLERANCE = {"float32": 0.03, "float16": 0.03, "int8": 0.25}
 
 
 class Loaded(NamedTuple):
@@ -30,8 +31,17 @@ class Loaded(NamedTuple):
     precision: str
 
 
-def load_networks(bundle: Bundle, device: Device, threads: int, *, int8: bool) -> Loaded:
-    if int8 and not uses_cuda(device):
+def load_networks(
+    bundle: Bundle, device: Device, threads: int, *, int8: bool, float16: bool = False
+) -> Loaded:
+    """`int8` is for a CPU, and `float16` for a GPU."""
+    device = chosen_device(device)
+    if float16 and device == "cuda":
+        try:
+            return _load(bundle, device, threads, "float16")
+        except Exception as error:  # Unlike the bundle's own graphs, it may not even load.
+            _log.warning("%s; trying float32", error)
+    if int8 and device == "cpu":
         try:
             return _load(bundle, "cpu", threads, "int8")
         except IntegrityError as error:
@@ -52,8 +62,12 @@ def pack_checks(scans: list[NDArray[np.uint8]], networks: Networks) -> bytes:
 
 def _load(bundle: Bundle, device: Device, threads: int, precision: str) -> Loaded:
     card, files = bundle.card_of(LesionCard), bundle.files
-    graph = files[READER_INT8 if precision == "int8" else READER]
-    reader = Graph(graph, device, threads, {WEIGHTS: files[WEIGHTS]})
+    graph, beside = files[READER_INT8 if precision == "int8" else READER], {WEIGHTS: files[WEIGHTS]}
+    if precision == "float16":
+        from oncopinion.bundle.halving import in_float16  # A CPU has no need of its imports.
+
+        graph, beside = in_float16(graph, beside), {}
+    reader = Graph(graph, device, threads, beside)
     decider = Graph(files[DECIDER], "cpu", 1)
     networks = Networks(
         card.steps, partial(reader.run, ReaderOutputs), partial(decider.run, Decision)

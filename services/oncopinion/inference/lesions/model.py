@@ -40,7 +40,11 @@ class LesionModel(ServedModel):
     def __init__(self, version: pb.ModelVersion, bundle: Bundle, settings: Settings) -> None:
         self._card = bundle.card_of(LesionCard)
         self._networks, device, precision = load_networks(
-            bundle, settings.device, settings.inference_threads, int8=settings.int8
+            bundle,
+            settings.device,
+            settings.inference_threads,
+            int8=settings.int8,
+            float16=settings.float16,
         )
         super().__init__(version, self._card, device, precision, [BENIGN, MALIGNANT])
         self._blobs = BlobStore(settings, "pixels")
