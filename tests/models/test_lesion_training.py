@@ -93,9 +93,11 @@ def trained(data):
     return Bundle.read(data / "bundle")
 
 
-def test_a_trained_bundle_is_served_and_has_learned(trained):
-    figures = trained.card.validation["unseen site"]
+def test_a_trained_bundle_is_served_and_has_learned(trained, data):
+    figures, usual = trained.card.validation["unseen site"], trained.card.reference.signals
 
+    assert sum(usual["abstention"].patients.values()) == len(project(data).split.calibration)
+    assert usual["strangeness"].edges[0] > 0
     assert figures["AUC"].value > 0.9
     assert figures["Dice"].value > 0.6
     assert not any(b"site-packages" in content for content in trained.files.values())

@@ -80,6 +80,8 @@ def test_a_trained_bundle_is_tracked_and_served_with_no_new_code(data, tmp_path)
     assert done.returncode == 0, done.stderr
     bundle = Bundle.read(out)
     assert bundle.card.validation["full panel"]["accuracy"].value > 0.95
+    # The 320 development patients, each once, and none of the 80 test patients.
+    assert sum(bundle.card.reference.signals["sex"].patients.values()) == 320
     assert not any(b"site-packages" in content for content in bundle.files.values())
     tracking = mlflow_client(Settings(home=home))
     (run,) = tracking.search_runs([tracking.get_experiment_by_name("tumor-origin").experiment_id])

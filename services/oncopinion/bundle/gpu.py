@@ -38,8 +38,21 @@ PROVIDER = Provider(
 )
 
 # ONNX Runtime keeps arithmetic on shapes on the CPU by design, so not every operator is held to it.
-_HEAVY = ("Attention", "Conv", "Einsum", "Gelu", "Gemm", "MatMul", "Normalization", "Pool")
-_HEAVY += ("GRU", "LSTM", "RNN", "Resize", "Softmax")
+_HEAVY = (
+    "Attention",
+    "Conv",
+    "Einsum",
+    "Gelu",
+    "Gemm",
+    "MatMul",
+    "Normalization",
+    "Pool",
+    "GRU",
+    "LSTM",
+    "RNN",
+    "Resize",
+    "Softmax",
+)
 # It needs both cuDNN and cuBLAS.
 _PROBE = """
 <ir_version: 9, opset_import: ["": 20]>

@@ -95,7 +95,7 @@ def _distribution(values: Sequence[str | float]) -> Distribution:
     for common in [q for q in quantiles if numbers.count(q) > _QUINTILES[0] * len(numbers)]:
         quantiles.append(max((number for number in numbers if number < common), default=common))
     edges = sorted({float(f"{quantile:.3g}") for quantile in quantiles})
-    in_order = [*sorted(numbers), *sorted(value for value in values if isinstance(value, str))]
+    in_order = sorted(values, key=lambda value: (isinstance(value, str), value))
     return Distribution(edges=edges, patients=_count(edges, in_order))
 
 
