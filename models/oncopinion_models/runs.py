@@ -78,16 +78,22 @@ def scratch_client(bundle: Path | None = None) -> Iterator[Client]:
             yield client
 
 
+@contextmanager
+def serving(bundle: Bundle) -> Iterator[Client]:
+    with TemporaryDirectory() as folder:
+        bundle.write(Path(folder))
+        with scratch_client(Path(folder)) as client:
+            yield client
+
+
 def with_card(bundle: Bundle, card: Card) -> Bundle:
     return Bundle({**bundle.files, CARD: card.model_dump_json(indent=1).encode()})
 
 
 def _validated(bundle: Bundle, project: Project, out: Path, log: Log) -> Bundle:
-    with TemporaryDirectory() as folder:
-        bundle.write(Path(folder))
-        with scratch_client(Path(folder)) as client:
-            further = project.validate(client, log) | bundle.card.validation
-            findings = project.findings(client, log)
+    with serving(bundle) as client:
+        further = project.validate(client, log) | bundle.card.validation
+        findings = project.findings(client, log)
     figures = {
         "validation": further | findings.validation,
         "cross_validation": bundle.card.cross_validation | findings.cross_validation,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from oncopinion.platform import calls, contracts
 from oncopinion.platform.errors import as_typed
+from oncopinion.platform.failed_models import has_failed
 from oncopinion.presentation.words import first_answer
 from oncopinion.v1.inference_pb2 import PredictItem, PredictRequest
 from oncopinion.v1.opinion_pb2 import ClassProbability, Opinion
@@ -47,6 +48,8 @@ class Shadows:
             return
         for name in names:
             champion = next(one for one in opinion.assessments if one.model.name == name)
+            if has_failed(champion):
+                continue
             record = ShadowRecord(
                 sequence=opinion.audit.sequence,
                 organization=calls.who().organization,
@@ -89,7 +92,9 @@ class Shadows:
                 job.record.digest = output.assessment.model.digest
                 failed = ClassProbability(label="(fails)")
                 job.record.shadow.CopyFrom(
-                    failed if output.failed else first_answer(output.assessment.prediction)
+                    failed
+                    if has_failed(output.assessment)
+                    else first_answer(output.assessment.prediction)
                 )
                 done.items.append(job.record)
         if done.items:

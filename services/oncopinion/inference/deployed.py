@@ -13,7 +13,7 @@ from oncopinion.inference.genomic.model import GenomicModel
 from oncopinion.inference.lesions.model import LesionModel
 from oncopinion.inference.omics.model import OmicsModel
 from oncopinion.inference.served import ServedModel
-from oncopinion.platform import contracts
+from oncopinion.platform import contracts, metrics
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import as_typed
 from oncopinion.platform.settings import Settings
@@ -37,6 +37,7 @@ class Deployed:
         self.champions: dict[str, ServedModel] = {}
         self.shadows: dict[str, ServedModel] = {}
         self._failures: dict[str, tuple[float, str]] = {}
+        self._published: set[tuple[str, str, str, str]] = set()
         self._refreshing = asyncio.Lock()
         self._for_replays = lru_cache(_KEPT_FOR_REPLAYS)(self._load)
 
@@ -61,20 +62,36 @@ class Deployed:
             self.shadows = {name: model for name, model in shadows.items() if model}
             digests = {version.digest for version in (*wanted.champions, *wanted.shadows)}
             self._failures = {d: failure for d, failure in self._failures.items() if d in digests}
+            self._publish()
 
     async def as_in(self, assessment: Assessment) -> ServedModel:
         version, loaded = assessment.model, self.champions.get(assessment.model.name)
-        if loaded and (loaded.version, loaded.blank.precision) == (version, assessment.precision):
+        ran = assessment.device, assessment.precision
+        if (
+            loaded
+            and loaded.version == version
+            and (loaded.blank.device, loaded.blank.precision) == ran
+        ):
             return loaded
         names = version.name, version.version, version.digest
-        return await asyncio.to_thread(self._for_replays, *names, assessment.precision == "int8")
+        return await asyncio.to_thread(self._for_replays, *names, ran)
+
+    def _publish(self) -> None:
+        blanks = [model.blank for model in self.champions.values()]
+        loaded = {(b.model.name, b.model.version, b.device, b.precision) for b in blanks}
+        for labels in self._published - loaded:
+            metrics.MODEL_LOADED.remove(*labels)
+        for labels in loaded:
+            metrics.MODEL_LOADED.labels(*labels).set(1)
+        metrics.LOAD_FAILURES.set(len(self._failures))
+        self._published = loaded
 
     async def _loaded(self, version: ModelVersion) -> ServedModel:
         for model in (*self.champions.values(), *self.shadows.values()):
             if model.version == version:
                 return model
         names = version.name, version.version, version.digest
-        return await asyncio.to_thread(self._load, *names, self._settings.int8)
+        return await asyncio.to_thread(self._load, *names)
 
     async def _if_it_loads(self, version: ModelVersion) -> ServedModel | None:
         failure = self._failures.get(version.digest)
@@ -90,10 +107,18 @@ class Deployed:
         self._failures.pop(version.digest, None)
         return model
 
-    def _load(self, name: str, number: str, digest: str, int8: bool) -> ServedModel:
+    def _load(
+        self, name: str, number: str, digest: str, ran: tuple[str, str] | None = None
+    ) -> ServedModel:
+        """`ran` is the device and precision of an assessment, to be matched where they can be."""
+        settings = self._settings
+        if ran:
+            device = "cpu" if ran[0] == "cpu" else settings.device
+            arithmetic = {"int8": ran[1] == "int8", "float16": ran[1] == "float16"}
+            settings = settings.model_copy(update={"device": device, **arithmetic})
         bundle = Bundle.fetch(self._bundles, digest)
         kind = _KINDS[type(bundle.card)]
         version = ModelVersion(name=name, version=number, digest=digest)
-        model = kind(version, bundle, self._settings.model_copy(update={"int8": int8}))
+        model = kind(version, bundle, settings)
         _log.info("%s version %s runs on %s", name, number, model.blank.device)
         return model

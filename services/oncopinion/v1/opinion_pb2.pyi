@@ -80,6 +80,8 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     """The measurements are not on the reference cohort's scale."""
     ABSTENTION_REASON_MISSING_INPUT: _AbstentionReason.ValueType  # 16
     """A kind of measurement, a covariate or a drug that the model needs was not given."""
+    ABSTENTION_REASON_MODEL_FAILED: _AbstentionReason.ValueType  # 50
+    """A defect or an outage, while another model answered. It says nothing about the patient."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -112,6 +114,8 @@ ABSTENTION_REASON_WRONG_SCALE: AbstentionReason.ValueType  # 15
 """The measurements are not on the reference cohort's scale."""
 ABSTENTION_REASON_MISSING_INPUT: AbstentionReason.ValueType  # 16
 """A kind of measurement, a covariate or a drug that the model needs was not given."""
+ABSTENTION_REASON_MODEL_FAILED: AbstentionReason.ValueType  # 50
+"""A defect or an outage, while another model answered. It says nothing about the patient."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:
@@ -415,7 +419,7 @@ class Assessment(_message.Message):
     device: _builtins.str
     """Where the model ran: `cpu` or `cuda`."""
     precision: _builtins.str
-    """The arithmetic of its main network: `float32` or `int8`."""
+    """The arithmetic of its main network: `float32`, `int8` or `float16`."""
     @_builtins.property
     def model(self) -> Global___ModelVersion:
         """The version that computed this."""
@@ -850,7 +854,7 @@ Global___ClassProbability: _TypeAlias = ClassProbability  # noqa: Y015
 
 @_typing.final
 class Basis(_message.Message):
-    """How much was known when an answer was given. An answer on images has `summary` alone."""
+    """How much was known when an answer was given. One on images has the last two fields alone."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -861,6 +865,7 @@ class Basis(_message.Message):
     FUSION_GENES_FIELD_NUMBER: _builtins.int
     CALIBRATION_GROUP_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    STRANGENESS_FIELD_NUMBER: _builtins.int
     LAYERS_FIELD_NUMBER: _builtins.int
     reported_findings_only: _builtins.bool
     """The documents do not say what was tested, so no gene was read as normal."""
@@ -876,6 +881,8 @@ class Basis(_message.Message):
     """The group of reports that the probabilities and the set were calibrated on."""
     summary: _builtins.str
     """The above in plain words."""
+    strangeness: _builtins.float
+    """For images: the median distance of the frames read from the training images."""
     @_builtins.property
     def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___LayerBasis]:
         """For an omics model, in place of the fields on genes: each kind of input that it reads."""
@@ -890,11 +897,12 @@ class Basis(_message.Message):
         fusion_genes: _builtins.int = ...,
         calibration_group: _builtins.str = ...,
         summary: _builtins.str = ...,
+        strangeness: _builtins.float = ...,
         layers: _abc.Iterable[Global___LayerBasis] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "layers", b"layers", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration_group", b"calibration_group", "copy_number_genes", b"copy_number_genes", "fusion_genes", b"fusion_genes", "layers", b"layers", "model_genes", b"model_genes", "reported_findings_only", b"reported_findings_only", "small_variant_genes", b"small_variant_genes", "strangeness", b"strangeness", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,8 +1,9 @@
 """One loaded lesion bundle: a Case's images in, one assessment out."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import DeadlineExceededError
 from oncopinion.platform.pixels import load_pixels
 from oncopinion.platform.settings import Settings
+from oncopinion.platform.threads import in_pool
 from oncopinion.v1 import opinion_pb2 as pb
 from oncopinion.v1.case_pb2 import Case
 from oncopinion.v1.image_pb2 import Image
@@ -38,11 +40,16 @@ class LesionModel(ServedModel):
     def __init__(self, version: pb.ModelVersion, bundle: Bundle, settings: Settings) -> None:
         self._card = bundle.card_of(LesionCard)
         self._networks, device, precision = load_networks(
-            bundle, settings.device, settings.inference_threads, int8=settings.int8
+            bundle,
+            settings.device,
+            settings.inference_threads,
+            int8=settings.int8,
+            float16=settings.float16,
         )
         super().__init__(version, self._card, device, precision, [BENIGN, MALIGNANT])
         self._blobs = BlobStore(settings, "pixels")
-        self._queue = Batcher(self._run, max_items=1, workers=settings.image_workers)
+        self._threads = ThreadPoolExecutor(workers := settings.heavy_threads())
+        self._queue = Batcher(version.name, self._run, max_items=1, workers=workers)
 
     def reads(self, case: Case) -> bool:
         return bool(case.studies)
@@ -51,23 +58,24 @@ class LesionModel(ServedModel):
         return self._queue.submit((case, contrast))
 
     async def _run(self, jobs: list[tuple[Case, pb.Contrast]]) -> list[ModelOutput]:
-        return [await asyncio.to_thread(self._assess, *job) for job in jobs]
+        return [await in_pool(self._threads, self._assess, *job) for job in jobs]
 
     def _assess(self, case: Case, contrast: pb.Contrast) -> ModelOutput:
         aside = selection.set_aside(case, self._card.applies_to)
         images = {n: image for n, image in enumerate(case.images) if n not in aside}
         found: list[Lesion] = []
         frames_read: Counter[int] = Counter()
-        in_part = 0
+        in_part, distances = 0, []
         for position, frames in selection.frames_to_read(images).items():
-            sightings = self._sightings(position, images[position], frames)
-            familiar = len({sighting.frame for sighting in sightings})
+            sightings, strangeness = self._sightings(position, images[position], frames)
+            familiar = len(strangeness)
             if familiar < len(frames) / 2:
                 aside[position] = selection.UNFAMILIAR
             else:
                 found += in_one_image(sightings, self._card.abstention)
                 frames_read[images[position].laterality] += familiar
                 in_part += familiar < len(frames)
+                distances += strangeness
         output = ModelOutput(assessment=self.blank)
         for position, reason in sorted(aside.items()):
             output.assessment.unused_images.add(image_index=position, reason=reason.message)
@@ -79,13 +87,17 @@ class LesionModel(ServedModel):
         unread = in_part + sum(reason.may_show_a_lesion for reason in aside.values())
         sent = sum(len(image.frames) for n, image in images.items() if n not in aside)
         self._predict(output.assessment.prediction, found, _Extent(frames_read, sent, unread))
+        output.assessment.prediction.basis.strangeness = median(distances)
         self._attribute(
             output, found, benign=contrast.label == BENIGN or contrast.versus == MALIGNANT
         )
         return output
 
-    def _sightings(self, position: int, image: Image, frames: list[int]) -> list[Sighting]:
-        scans, sightings = load_pixels(self._blobs, image.pixels), []
+    def _sightings(
+        self, position: int, image: Image, frames: list[int]
+    ) -> tuple[list[Sighting], list[float]]:
+        """Those of the familiar frames, and the strangeness of each such frame."""
+        scans, sightings, distances = load_pixels(self._blobs, image.pixels), [], []
         for frame in frames:
             if calls.time_left() == 0:
                 raise DeadlineExceededError("the images were not all read in time")
@@ -95,7 +107,8 @@ class LesionModel(ServedModel):
             strangeness, findings = self._networks.read_frame(picture)
             if strangeness <= self._card.abstention.max_strangeness:
                 sightings += [Sighting(position, image, frame, judged) for judged in findings]
-        return sightings
+                distances.append(strangeness)
+        return sightings, distances
 
     def _predict(self, prediction: pb.Prediction, found: list[Lesion], extent: _Extent) -> None:
         calibration, frames = self._card.calibration, extent.frames_read

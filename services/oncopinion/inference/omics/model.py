@@ -44,7 +44,7 @@ class OmicsModel(ServedModel):
         self._encoder, self._references = Encoder(card), References(settings)
         self._sufficiency = measurements.Sufficiency(card, self._encoder)
         self._attributor = Attributor(card, version.digest)
-        self._batcher = Batcher(self._run, max_items=settings.max_batch_size)
+        self._batcher = Batcher(version.name, self._run, max_items=settings.max_batch_size)
         self._earlier: pb.Assessment | None = None
         super().__init__(version, card, self.graph.device, "float32", heads.contrast_labels(card))
 
