@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from oncopinion.bundle.card import Figure
 from oncopinion.bundle.files import CARD, Bundle
 from oncopinion.bundle.genomic.card import GRAPH
 from oncopinion.bundle.omics.card import Input
@@ -20,6 +21,7 @@ from oncopinion.cli.main import app
 from oncopinion.platform import errors
 from oncopinion.platform.settings import Settings
 from oncopinion.registry.backup import back_up, restore
+from oncopinion.registry.models.policy import hold_to_policy
 from oncopinion.registry.store import Store
 from oncopinion.v1 import case_pb2 as pb
 from oncopinion.v1.registry_pb2 import Caller
@@ -181,6 +183,17 @@ def test_a_card_that_does_not_fit_is_rejected(part, change, cause):
 
     with pytest.raises(errors.IntegrityError, match=cause):
         verify_bundle(Bundle(bundle.files | {CARD: card}), Settings())
+
+
+def test_figures_from_resampling_will_do_for_approval_and_are_compared():
+    def card(value):
+        figure = Figure(value=value, low=value - 0.02, high=value + 0.02, patients=900)
+        figures = {"cross_validation": {"cross-validation": {"C-index": figure}}}
+        return tiny_bundle("breast-prognosis").card.model_copy(update=figures)
+
+    assert "NO other cohort" in " ".join(hold_to_policy(card(0.7), card(0.71), []))
+    with pytest.raises(errors.BundleRejectedError, match="clearly worse"):
+        hold_to_policy(card(0.6), card(0.7), [])
 
 
 def test_another_models_graph_fails_the_check_cases():

@@ -62,6 +62,11 @@ class Card(Description):
             raise ValueError("there must be two or more, all different")
         return labels
 
+    @property
+    def figures(self) -> Figures:
+        """Those that it is approved on."""
+        return self.validation
+
     def signals(self, case: Case, assessment: Assessment) -> Signals:
         """What monitoring watches. A kind adds its own, and leaves out those that do not apply."""
         if assessment.HasField("abstention"):

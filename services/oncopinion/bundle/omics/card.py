@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
-from oncopinion.bundle.card import Card, Description, Positive, Share
+from oncopinion.bundle.card import Card, Description, Figures, Positive, Share
 from oncopinion.bundle.genomic.card import GRAPH, PathwayNode
 from oncopinion.platform.sections import Strict
 
@@ -143,6 +143,11 @@ class OmicsCard(OmicsDescription, Card):
         if len({label.strip().casefold() for label in labels} - {""}) < len(labels):
             raise ValueError("they must all be different")
         return labels
+
+    @property
+    def figures(self) -> Figures:
+        """A site may have one cohort alone, and this resampling is nested."""
+        return self.validation | self.cross_validation
 
     @model_validator(mode="after")
     def _labels_fit_head(self) -> Self:

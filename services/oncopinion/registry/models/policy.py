@@ -13,7 +13,7 @@ _BIAS = 0.02  # A bootstrap's interval may just miss its estimate.
 
 def hold_to_policy(card: Card, champion: Card | None, policy: Sequence[PolicyRule]) -> list[str]:
     """What an approver should know, if nothing fails."""
-    if not any(card.validation.values()):
+    if not any(card.figures.values()):
         raise BundleRejectedError("the card has no validation figures")
     rules = [rule for rule in policy if rule.model.strip().lower() == card.name]
     failures = [
@@ -24,6 +24,8 @@ def hold_to_policy(card: Card, champion: Card | None, policy: Sequence[PolicyRul
     notes = [f"It meets the site's {len(rules)} rule(s) for this model."]
     if not rules:
         notes = ["The site's policy has no rule for this model."]
+    if not any(card.validation.values()):
+        notes.append("Its figures are from resampling alone: it was tested on NO other cohort.")
     failures += [
         f"{measure} on {patients} lies outside its own interval"
         for patients, measure, ours, _ in _shared_figures(card, card)
@@ -54,7 +56,7 @@ def hold_to_policy(card: Card, champion: Card | None, policy: Sequence[PolicyRul
 
 
 def _figure(card: Card | None, rule: PolicyRule) -> Figure | None:
-    return card.validation.get(rule.patients, {}).get(rule.measure) if card else None
+    return card.figures.get(rule.patients, {}).get(rule.measure) if card else None
 
 
 def _broken(rule: PolicyRule, ours: Figure | None, theirs: Figure | None) -> Iterator[str]:
@@ -77,8 +79,8 @@ def _broken(rule: PolicyRule, ours: Figure | None, theirs: Figure | None) -> Ite
 
 
 def _shared_figures(card: Card, champion: Card) -> Iterator[tuple[str, str, Figure, Figure]]:
-    for patients, figures in card.validation.items():
-        theirs = champion.validation.get(patients, {})
+    for patients, figures in card.figures.items():
+        theirs = champion.figures.get(patients, {})
         for measure in _BETTER:
             if measure in figures and measure in theirs:
                 yield patients, measure, figures[measure], theirs[measure]
