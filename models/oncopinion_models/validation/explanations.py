@@ -104,7 +104,7 @@ def cross_check(fits: Fits) -> list[CrossCheck]:
     baseline = values * torch.from_numpy(~molecular)
 
     def score(at: Tensor, silenced: Tensor | None = None) -> Tensor:
-        return (fitted.network.scores(at, measured, silenced) * contrast).sum(1)
+        return torch.sum(fitted.network.scores(at, measured, silenced) * contrast, 1)
 
     found, by_input = [], served.input_contributions[:, molecular]
     for name, method in (
@@ -131,4 +131,4 @@ def cross_check(fits: Fits) -> list[CrossCheck]:
 
 def _across_ranks(contributions: Array) -> Array:
     order = np.argsort(-np.abs(contributions).mean(0))
-    return order[np.unique(np.linspace(0, len(order) - 1, _KNOCKOUTS).astype(int))]
+    return np.take(order, np.unique(np.linspace(0, len(order) - 1, _KNOCKOUTS).astype(int)))

@@ -11,7 +11,8 @@ from oncopinion.bundle.omics.card import OmicsCard
 from oncopinion.bundle.steps.encode import EncodeStep
 from oncopinion.bundle.steps.features import SEX, extract_features
 from oncopinion.bundle.steps.findings import select_findings
-from oncopinion.knowledge.profiles import on_log_scale, profiles_of
+from oncopinion.knowledge.profiles import profiles_of
+from oncopinion.knowledge.scales import on_log_scale
 from oncopinion.v1 import case_pb2 as pb
 from oncopinion_models.validation import controls
 from oncopinion_models.validation.outcomes import Array, Outcome

@@ -12,7 +12,7 @@ from oncopinion.bundle.omics.card import Classes, Survival
 from oncopinion.bundle.omics.scaling import fit_scale
 from oncopinion_models import omics
 from oncopinion_models.omics.cohort import Cohort
-from oncopinion_models.omics.model import Fitted, fit
+from oncopinion_models.omics.model import Fitted, fit, prior_shift
 from oncopinion_models.omics.study import Study
 from oncopinion_models.validation import controls
 from oncopinion_models.validation.cache import fingerprint, remembered
@@ -85,18 +85,18 @@ class Fits:
             return np.asarray((cohort.aligned(inputs).values - center) / spread, np.float32)
 
         known, unknown = scaled(train), np.concatenate([scaled(test) for test in tests])
-        is_clinical, outcome = (
-            np.array([i.layer == "clinical" for i in inputs]),
-            self.outcome_of(train),
+        is_clinical = np.array([one.layer == "clinical" for one in inputs])
+        outcome = self.outcome_of(train)
+        plain = remembered(
+            self.cache,
+            [_CONTROL_CODE, known, unknown, is_clinical, *vars(outcome).values()],
+            lambda: controls.predict_controls(known, is_clinical, outcome, unknown),
         )
-        key = [_CONTROL_CODE, known, unknown, is_clinical, *vars(outcome).values()]
-        return found | dict(
-            remembered(
-                self.cache,
-                key,
-                lambda: controls.predict_controls(known, is_clinical, outcome, unknown),
-            )
-        )
+        # A recipe that assumes another mix of classes must not win by that alone.
+        if (shift := prior_shift(self.study.recipe.outcome, train.outcome)).any():
+            weighed = {name: chances * np.exp(shift) for name, chances in plain.items()}
+            plain = {name: its / its.sum(1, keepdims=True) for name, its in weighed.items()}
+        return found | dict(plain)
 
     def importance(self, cohort: Cohort, seed: int) -> tuple[dict[str, float], dict[str, float]]:
         """The mean size of each node's contribution, and of each gene's."""

@@ -39,7 +39,7 @@ def _ranks(values: Array, among: Array, weights: Array) -> Array:
     order = np.argsort(among)
     below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
     first, last = (among[order].searchsorted(values, side) for side in ("left", "right"))
-    return np.asarray(below[:, first] + below[:, last]) / 2
+    return np.asarray((below[:, first] + below[:, last]) / 2)
 
 
 def _yes_or_no(outcome: Outcome) -> tuple[Array, Array]:

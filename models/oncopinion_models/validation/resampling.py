@@ -43,9 +43,9 @@ def patient_counts(outcome: Outcome, draws: int, seed: int) -> Array:
 
 
 def cross_validate(
-    outcome: Outcome, count: int, seed: int, fit_and_predict: FitAndPredict
+    outcome: Outcome, rounds: int, seed: int, fit_and_predict: FitAndPredict
 ) -> dict[str, Predicted]:
-    splits = folds(outcome, count, seed)
+    splits = folds(outcome, rounds, seed)
     results = [fit_and_predict(*split) for split in splits]
     order = np.argsort(np.concatenate([test for _, test in splits]))
     return {
@@ -62,7 +62,8 @@ def bootstrap(
     on until everyone has been left out."""
     everyone = np.arange(len(outcome))
     left_out: list[Array] = []
-    results, times = [], np.zeros(len(outcome))
+    results: list[Mapping[str, Array]] = []
+    times = np.zeros(len(outcome))
     while len(results) < rounds or not times.all():
         counts = patient_counts(outcome, 1, seed + len(results))[0].astype(int)
         left_out.append(np.flatnonzero(counts == 0))

@@ -67,7 +67,7 @@ def standing(seeds: Sequence[Importance], shuffled: Sequence[Importance]) -> Sta
 
     def shares(fits: Sequence[Importance]) -> Array:
         sizes = np.array([[fit.get(name, 0) for name in names] for fit in fits])
-        return sizes / np.array([[sum(fit.values()) + 1e-30] for fit in fits])
+        return np.asarray(sizes / [[sum(fit.values()) + 1e-30] for fit in fits])
 
     raw, null = shares(seeds), np.sqrt(shares(shuffled))
     bar = max(_excess(fit, np.delete(null, n, 0)).max() for n, fit in enumerate(null))
