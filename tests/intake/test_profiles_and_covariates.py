@@ -9,7 +9,7 @@ from tests.fhir import read_documents
 from tests.lab import delimited, workbook
 
 FACTS = [
-    ["Patient ID", "Age", "Tumor size (cm)", "Positive nodes", "Grade", "ER", "HER2", "Diagnosis"],
+    ["MRN", "Diagnosis age", "Size (cm)", "Positive nodes", "Grade", "ER", "HER2", "Diagnosis"],
     ["p1", "58", "2.5", "2/14", "3.0", "Positive", "3+", "Breast cancer"],
 ]
 UNDERSTOOD = {
@@ -55,6 +55,10 @@ def test_a_sites_own_covariates_are_kept_but_not_what_identifies_the_patient():
         "age at diagnosis",
         "grade",
     }
+
+
+def test_the_age_on_a_laboratorys_report_is_not_the_age_at_diagnosis():
+    assert facts(read_documents(b"Age: 70\nStage: IV\ngene,TPM\nESR1,5\n")) == {"stage": "IV"}
 
 
 def test_a_size_without_a_unit_is_not_guessed():

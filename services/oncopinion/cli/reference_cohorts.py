@@ -17,15 +17,8 @@ from oncopinion.intake.lab.matrices import read_matrix
 from oncopinion.intake.submissions import Submissions
 from oncopinion.knowledge.cancer_types import cancer_types
 from oncopinion.knowledge.genes import gene_names
-from oncopinion.knowledge.profiles import (
-    BETA,
-    TITLES,
-    Floats,
-    beta_of,
-    mirna_name,
-    on_log_scale,
-    profiles_of,
-)
+from oncopinion.knowledge.profiles import BETA, TITLES, mirna_name, profiles_of
+from oncopinion.knowledge.scales import Floats, beta_of, on_log_scale
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.settings import Settings
 from oncopinion.v1.intake_pb2 import Submission

@@ -13,7 +13,8 @@ from oncopinion.bundle.omics.scaling import Matrix, Scale, graph_inputs
 from oncopinion.bundle.steps.coverage import COPY_NUMBER, SMALL_VARIANTS, tested_genes
 from oncopinion.bundle.steps.findings import select_findings
 from oncopinion.knowledge.genes import gene_names
-from oncopinion.knowledge.profiles import Floats, mirna_name, on_log_scale, profiles_of
+from oncopinion.knowledge.profiles import mirna_name, profiles_of
+from oncopinion.knowledge.scales import Floats, on_log_scale
 from oncopinion.v1 import case_pb2 as pb
 
 ALTERATIONS: dict[Layer, int] = {

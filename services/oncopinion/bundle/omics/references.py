@@ -12,7 +12,8 @@ import orjson
 
 from oncopinion.bundle.omics.card import Input, Layer
 from oncopinion.bundle.omics.scaling import Matrix, fit_scale
-from oncopinion.knowledge.profiles import TITLES, Floats
+from oncopinion.knowledge.profiles import TITLES
+from oncopinion.knowledge.scales import Floats
 from oncopinion.platform.blobs import BlobStore, digest_of, open_shelf
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.settings import Settings

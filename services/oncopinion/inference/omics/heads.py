@@ -3,7 +3,7 @@
 import numpy as np
 
 from oncopinion.bundle.omics.card import Classes, OmicsCard, Regression, Survival
-from oncopinion.knowledge.profiles import Floats
+from oncopinion.knowledge.scales import Floats
 from oncopinion.v1 import opinion_pb2 as pb
 
 _PLAUSIBLE = 0.9

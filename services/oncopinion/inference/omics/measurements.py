@@ -7,7 +7,8 @@ import numpy as np
 from oncopinion.bundle.omics.card import REFERENCED, Layer, OmicsCard
 from oncopinion.bundle.omics.encode import ALTERATIONS, ENOUGH_TESTED, Encoded, Encoder
 from oncopinion.bundle.omics.references import Reference, disease_of
-from oncopinion.knowledge.profiles import TITLES, Floats, Profile
+from oncopinion.knowledge.profiles import TITLES, Profile
+from oncopinion.knowledge.scales import Floats
 from oncopinion.v1 import opinion_pb2 as pb
 
 _NOUNS = {

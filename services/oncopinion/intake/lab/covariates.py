@@ -55,10 +55,15 @@ _KINDS: tuple[tuple[str, Reader, str], ...] = (
     ("grade", partial(_whole, read.grade), "grade histologicgrade neoplasmhistologicgrade"),
     ("Nottingham grade", partial(_whole, read.numbered_grade), "nottinghamgrade"),
     ("stage", partial(_whole, read.stage), "stage tumorstage ajccstage"),
+    ("clinical stage", partial(_whole, read.stage), "clinicalstage"),
+    ("pathologic stage", partial(_whole, read.stage), "pathologicstage ajccpathologictumorstage"),
+    ("clinical M", partial(read.category, "M"), "clinicalm"),
+    ("pathologic M", partial(read.category, "M"), "pathologicm"),
     ("Gleason score", read.gleason, "gleason gleasonscore"),
     ("ER", read.receptor, "er erstatus estrogenreceptor"),
     ("PR", read.receptor, "pr prstatus progesteronereceptor"),
     ("HER2", read.her2_stain, "her2 her2status her2ihc"),
+    ("HER2", read.her2_ratio, "her2fish her2ish"),
     ("drug", _text, "drug"),
 )
 _READERS = {key: (name, reader) for name, reader, keys in _KINDS for key in keys.split()}
@@ -88,7 +93,9 @@ def as_one_row(table: Table) -> Table:
 def read_known(table: Table, sample: Sample) -> None:
     """Those that intake has a name for, in columns or in lines such as `HER2: positive`."""
     for key, (name, reader) in _READERS.items():
-        _add(sample, name, reader, table.values(key))
+        # Above a laboratory's results, an age is that on the day of the test.
+        if table.rows or key not in ("age", "ageyears"):
+            _add(sample, name, reader, table.values(key))
 
 
 def read_others(table: Table, sample: Sample, context: str) -> None:

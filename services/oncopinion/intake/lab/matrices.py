@@ -11,7 +11,7 @@ import numpy as np
 from oncopinion.intake.findings import as_number
 from oncopinion.intake.formats import identify
 from oncopinion.intake.lab.table import column_key
-from oncopinion.knowledge.profiles import Floats
+from oncopinion.knowledge.scales import Floats
 from oncopinion.platform.errors import UnsupportedDocumentError
 
 _ABOUT_THE_GENE = ("entrezgeneid", "length", "effectivelength", "genelength", "locusid")

@@ -10,7 +10,8 @@ from oncopinion.intake.lab.context import SEVERAL
 from oncopinion.intake.lab.sample import Sample
 from oncopinion.intake.lab.table import Table
 from oncopinion.intake.lab.variant_list import GENE
-from oncopinion.knowledge.profiles import beta_of, mirna_name
+from oncopinion.knowledge.profiles import mirna_name
+from oncopinion.knowledge.scales import beta_of
 from oncopinion.platform.errors import MultiplePatientsError, UnsupportedDocumentError
 from oncopinion.v1 import case_pb2 as pb
 
