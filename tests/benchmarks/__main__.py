@@ -14,6 +14,7 @@ from tests.benchmarks.board import time_the_board
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
+from tests.benchmarks.training import compare_with_masked_dense
 from tests.conftest import SHARED
 
 
@@ -30,6 +31,11 @@ def milliseconds(seconds):
 
 def peers():
     ratios = compare_with_captum() + compare_images_with_captum()
+    row, ours, dense = compare_with_masked_dense()
+    ratios.append(row)
+    output.print(
+        f"Training on an exome peaks at {ours / 1e9:.2f} GB; masked, {dense / 1e9:.2f} GB."
+    )
     if SHARED.exists():
         rows, peak = intake.compare_readers()
         ratios += rows

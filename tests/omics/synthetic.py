@@ -97,3 +97,43 @@ def tiny_bundle(name):
     recipe, cohort, fitted = tiny_model(name)
     drugs = DRUGS if "drug" in recipe.data.layers else {}
     return build_bundle(fitted, describe(recipe, fitted, cohort, drugs))
+
+
+_OWN_RECIPE = """\
+kind = "omics"
+data = { folder = "own", layers = ["expression"] }
+external.other = { folder = "other", layers = ["expression"] }
+outcome = { kind = "classes", column = "response" }
+knowledge = { format = "gmt", release = "Synthetic sets 1", path = "sets.gmt" }
+network = { family = "hierarchy" }
+training = { members = 2, epochs = 30, batch_size = 16, learning_rate = 0.03, missing = 0.1 }
+validation = { folds = 2, shuffles = 0 }
+
+[card]
+name = "own-model"
+intended_use = "A test."
+population = "Synthetic patients."
+notice = "For research use only."
+limits = []
+credits = []
+"""
+
+
+def write_study(folder):
+    """Two cohorts as tables, gene sets, and a recipe for them, whose path it returns."""
+    for seed, name in enumerate(("own", "other")):
+        cohort, _ = planted("classes", rows=60, seed=seed)
+        labels = np.array(cohort.outcome.labels)[cohort.outcome.values]
+        tables = {
+            "samples": [["sample_id", "patient_id", "response"]]
+            + [[s, f"p{seed}-{n}", labels[n]] for n, s in enumerate(cohort.patients)],
+            "expression": [["sample_id", *GENES]]
+            + [[s, *map(str, row)] for s, row in zip(cohort.patients, cohort.values, strict=True)],
+        }
+        (folder / name).mkdir()
+        for table, rows in tables.items():
+            (folder / name / f"{table}.csv").write_text("\n".join(map(",".join, rows)))
+    sets = ("\t".join([name, "", *genes]) for name, genes in SETS.items())
+    (folder / "sets.gmt").write_text("\n".join(sets))
+    (folder / "recipe.toml").write_text(_OWN_RECIPE)
+    return folder / "recipe.toml"

@@ -75,8 +75,8 @@ class Portal:
 
     def _mutations(self, path: Path) -> Measurements:
         """A sample that was not sequenced, or a gene outside its panel, is not measured."""
-        maf = read_columns(path)
         titles = "Tumor_Sample_Barcode", "Hugo_Symbol", "Variant_Classification"
+        maf = read_columns(path, [*titles, "Mutation_Status"])
         barcodes, names, effects = (column(maf, title, path) for title in titles)
         panels = self._panels()
         lists = map(settings_in, self._folder.glob("case_lists/*.txt"))

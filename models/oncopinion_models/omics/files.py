@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ Columns = dict[str, list[str]]
 _SUFFIXES = "", ".parquet", ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz"
 _GENE_TITLES = "hugosymbol", "gene", "symbol", "genesymbol", "entitystableid"
 _ABOUT_GENES = {*_GENE_TITLES, "entrezgeneid", "cytoband", "name", "description"}
+_COMMENTS = re.compile(rb"\A(#[^\r\n]*[\r\n]+)+")
 _MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "#N/A"]
 
 
@@ -58,10 +60,8 @@ def _read(path: Path, *, numbers: bool) -> Any:
     try:
         if path.suffix == ".parquet":
             return parquet.ParquetFile(path).read(use_threads=False)
-        content = _content(path)
-        while content.startswith(b"#"):
-            content = content.partition(b"\n")[2]
-        header = content.partition(b"\n")[0].partition(b"\r")[0].decode()
+        content = _COMMENTS.sub(b"", _content(path), count=1)
+        header = re.split(b"[\r\n]", content, maxsplit=1)[0].decode()
         delimiter = max("\t,;", key=header.count)
         titles = next(csv.reader([header], delimiter=delimiter), [])
         # Between tabs a lone quote is text, as in MAFs, unless the header is quoted too.
@@ -83,13 +83,20 @@ def _read(path: Path, *, numbers: bool) -> Any:
 
 
 def _text(cell: object) -> str:
+    if cell is None:
+        return ""
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-    return "" if is_blank(text) else text
+    # `none` and `-` may well be a response or a test's result.
+    return "" if is_blank(text) and text.lower() not in ("none", "-") else text
 
 
-def read_columns(path: Path) -> Columns:
+def read_columns(path: Path, only: Sequence[str] = ()) -> Columns:
     """Every cell as text, empty where it is missing. Rows with nothing in them are left out."""
     table = _read(path, numbers=False)
+    if keys := {*map(column_key, only)}:
+        table = table.select(
+            [n for n, own in enumerate(table.column_names) if column_key(own) in keys]
+        )
     cells = [[*map(_text, column.to_pylist())] for column in table.columns]
     rows = [n for n, row in enumerate(zip(*cells, strict=True)) if any(row)]
     titles = (title.strip() for title in table.column_names)

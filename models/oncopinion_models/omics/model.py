@@ -106,6 +106,7 @@ def fit(
     values, measured = graph_inputs(raw, scale).values()
     covariates = Covariates(inputs, values, measured)
     scaled = covariates(torch.from_numpy(values), torch.from_numpy(measured)).numpy()
+    del raw, values  # An exome's are over 100 MB each.
     molecular = [one for one in inputs if one.layer not in _BESIDE]
     wiring = wire(recipe, knowledge, molecular, scaled[:, : len(molecular)])
     if rewired:

@@ -102,7 +102,7 @@ class Design(Strict):
 class Training(Strict):
     seed: int = Field(default=0, ge=0)
     members: int = Field(default=5, ge=1)
-    epochs: int = Field(default=20, ge=1)
+    epochs: int = Field(default=40, ge=1)
     batch_size: int = Field(default=128, ge=2)
     learning_rate: float = Field(default=0.01, gt=0)
     penalty: float = Field(default=0.05, ge=0)  # On the weights' distance from where they began.

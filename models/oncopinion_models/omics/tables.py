@@ -10,7 +10,8 @@ from oncopinion.bundle.omics.card import REFERENCED, Input, Layer
 from oncopinion.bundle.omics.scaling import Matrix
 from oncopinion.intake.lab.cbioportal import STUDY_MARK
 from oncopinion.intake.lab.table import column_key
-from oncopinion.knowledge.profiles import BETA, on_log_scale
+from oncopinion.knowledge.profiles import BETA
+from oncopinion.knowledge.scales import on_log_scale
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion_models.genomic.cohort import read_panels
 from oncopinion_models.omics.cbioportal import Portal
@@ -29,6 +30,7 @@ from oncopinion_models.omics.recipe import Source, Target
 _STEMS = {"mutation": "mutations", "amplification": "cna", "deletion": "cna", "drug": "drugs"}
 _CALLS = {"mutation": 1, "amplification": 2, "deletion": -2}
 _LARGEST_LOGARITHM = 100
+_MOST_UNTIMED = 0.1
 
 
 def read_cohort(source: Source, target: Target, data: Path) -> Cohort:
@@ -54,10 +56,17 @@ def read_cohort(source: Source, target: Target, data: Path) -> Cohort:
         _require_labels(set(found.samples), set(everyone), f"the {layer} of {folder}", source)
     measured = {sample for found in layers.values() for sample in found.samples}
     kept = np.array([sample in measured for sample in everyone], bool)
-    for title in filter(None, (target.column, target.event)):
-        kept &= np.array(cells(title)) != ""
     for title, values in source.keep.items():
         kept &= np.isin(np.char.lower(cells(title)), np.char.lower(values))
+    known = np.array(cells(target.column)) != ""
+    if target.event:
+        kept &= np.array(cells(target.event)) != ""
+        if (untimed := (kept & ~known).sum()) > _MOST_UNTIMED * kept.sum():
+            raise ConfigurationError(
+                f"{untimed} of {kept.sum()} samples have `{target.event}` but no `{target.column}`; "
+                "leaving them out would bias survival, so give the living their follow-up too"
+            )
+    kept &= known
     if not kept.any():
         raise ConfigurationError(f"no sample in {folder} has an outcome and passes `keep`")
     table = {title: [own[n] for n in np.flatnonzero(kept)] for title, own in table.items()}
