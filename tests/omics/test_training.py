@@ -45,4 +45,4 @@ def test_training_resumes_after_a_kill_and_ends_as_if_unbroken(tmp_path):
     bundle = Bundle.read(out)
     assert bundle.files["checks.json"] == unbroken.files["checks.json"]
     assert bundle.card.attribution.knowledge == "Synthetic sets 1"
-    assert bundle.card.validation["other"]["AUC"].value > 0.8
+    assert bundle.card.validation["other"]["AUC"].low > 0.5

@@ -105,7 +105,7 @@ class Portal:
             one.get("stable_id"): set(map(symbol, one.get("gene_list", "").split()))
             for one in map(settings_in, self._folder.glob("*gene_panel*.txt"))
         }
-        panels = {}
+        panels: dict[str, set[str]] = {}
         for path in self._files("GENE_PANEL_MATRIX", "GENE_PANEL_MATRIX"):
             used = read_columns(path)
             pairs = zip(column(used, "sample_id", path), used.get("mutations", []), strict=False)

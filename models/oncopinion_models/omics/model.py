@@ -115,13 +115,13 @@ def fit(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     regression = outcome.kind == "regression"
     center, spread = (outcome.values.mean(), outcome.values.std()) if regression else (0, 1)
-    with torch.random.fork_rng(), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.random.fork_rng(), torch.enable_grad():
         torch.manual_seed(plan.seed)
         with device:
             network = Network(wiring, design, plan.members, len(outcome.labels), scaled)
             columns = scaled, measured, (outcome.values - center) / spread, outcome.events
-            tensors = (torch.as_tensor(column, dtype=torch.float32) for column in columns)
-            data = Examples(outcome.kind, *tensors, torch.tensor(_assays(inputs)))
+            x, known, targets, events = (torch.as_tensor(c, dtype=torch.float32) for c in columns)
+            data = Examples(outcome.kind, x, known, targets, events, torch.tensor(_assays(inputs)))
         fold = deal_folds(cohort, max(plan.members, MIN_FOLDS), plan.seed)
         rows, scores = train(network, data, fold, plan, progress or Progress())
         line = calibrate(data, rows, scores) * float(spread)

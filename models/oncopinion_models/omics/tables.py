@@ -63,7 +63,7 @@ def read_cohort(source: Source, target: Target, data: Path) -> Cohort:
         kept &= np.array(cells(target.event)) != ""
         if (untimed := (kept & ~known).sum()) > _MOST_UNTIMED * kept.sum():
             raise ConfigurationError(
-                f"{untimed} of {kept.sum()} samples have `{target.event}` but no `{target.column}`; "
+                f"{untimed} of {kept.sum()} rows have `{target.event}` but no `{target.column}`; "
                 "leaving them out would bias survival, so give the living their follow-up too"
             )
     kept &= known
@@ -106,7 +106,7 @@ def _require_labels(measured: set[str], labeled: set[str], what: str, source: So
 
 def _read_layers(source: Source, folder: Path, portal: Portal | None) -> dict[Layer, Measurements]:
     read = cache(read_measurements)  # Amplifications and deletions share a table.
-    layers = {}
+    layers: dict[Layer, Measurements] = {}
     for layer in (layer for layer in source.layers if layer != "drug"):
         name = source.tables.get(layer)
         if portal:
