@@ -194,3 +194,11 @@ def test_a_root_keeps_its_branch_and_an_unknown_one_is_refused(tmp_path):
     assert "Cell Cycle" not in names
     with pytest.raises(ConfigurationError, match="has no term R-HSA-0"):
         load_knowledge(source.model_copy(update={"root": "R-HSA-0"}), tmp_path)
+
+
+def test_a_list_of_genes_narrows_the_inputs(tmp_path):
+    path = write_study(tmp_path)
+    edit(path, lambda lines: ['inputs.genes = "panel.txt"', *lines])
+    write(tmp_path, {"panel.txt": "HER2\ntp53\nVHL\n"})
+    study = load_study(load_recipe(str(path)), tmp_path)
+    assert [one.name for one in study.development.inputs] == ["TP53", "ERBB2"]

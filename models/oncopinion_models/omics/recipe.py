@@ -76,6 +76,7 @@ class KnowledgeSource(Strict):
 class Inputs(Strict):
     min_patients: int = Field(default=3, ge=1)  # In how many an alteration must be seen.
     max_per_layer: int | None = Field(default=None, ge=2)  # The most variable are kept.
+    genes: Path | None = None  # A file of the genes to read. Default: all.
     shared_with_external: bool = False  # Only what the external cohorts measure too.
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from oncopinion.bundle.omics.card import REFERENCED
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion_models.omics.cohort import Cohort
+from oncopinion_models.omics.files import read_text, symbol
 from oncopinion_models.omics.knowledge import Knowledge, load_knowledge
 from oncopinion_models.omics.recipe import OmicsRecipe, Target
 from oncopinion_models.omics.tables import read_cohort
 
+_NOT_OF_GENES = "mirna", "clinical", "drug"
 _MIN_PATIENTS = 20
 _MIN_OF_EACH = 5  # Of a class, or with an event: one for each fold.
 
@@ -39,6 +41,11 @@ def load_study(recipe: OmicsRecipe, data: Path) -> Study:
         if len(np.unique(cohort.outcome.values)) < 2 or not cohort.outcome.events.any():
             raise ConfigurationError(f"{name} has one outcome only, so it cannot test a model")
         _require_apart(development, cohort, name)
+    if recipe.inputs.genes:
+        listed = set(map(symbol, read_text(data / recipe.inputs.genes).split()))
+        development = development.aligned(
+            [i for i in development.inputs if i.name in listed or i.layer in _NOT_OF_GENES]
+        )
     if recipe.inputs.shared_with_external:
         everywhere = set(development.inputs).intersection(*(c.inputs for c in external.values()))
         development = development.aligned([one for one in development.inputs if one in everywhere])
