@@ -1,5 +1,6 @@
 """The blocks, and every recipe's network, export and explanation."""
 
+import weakref
 from collections import Counter
 from dataclasses import replace
 
@@ -163,6 +164,15 @@ def test_the_tape_is_captums_deeplift():
     tape.pull(y, torch.ones_like(y))
     expected = DeepLift(plain).attribute(rows.clone().requires_grad_(), target=0)
     torch.testing.assert_close(tape.contribution(x)[0].T, expected, atol=1e-4, rtol=0)
+
+
+def test_a_tape_is_freed_without_the_garbage_collector():
+    _, cohort, fitted = tiny_model("breast-prognosis")
+    tape = Tape()
+    fitted.network.run(*map(torch.from_numpy, fitted.encode(cohort).values()), tape)
+    alive = weakref.ref(tape)
+    del tape
+    assert alive() is None
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from oncopinion_models.omics.blocks import Bend, Linear
 
-_Back = Callable[[Tensor], Sequence[Tensor]]
+# From the multipliers of a step's results to those of its arguments. It must not refer to the
+# tape: the cycle would keep each batch's tensors until the garbage collector came by.
+_Back = Callable[..., Sequence[Tensor]]
 
 
 class Tape:
@@ -21,7 +23,7 @@ class Tape:
         self.nodes: list[Tensor] = []  # The named ones, in the card's order.
         self.marks: list[Tensor] = []  # Others that a family wants to find again.
         self._silenced = silenced
-        self._steps: list[tuple[Tensor, Sequence[Tensor], _Back]] = []
+        self._steps: list[tuple[Sequence[Tensor], Sequence[Tensor], _Back]] = []
         self._multipliers: dict[int, Tensor] = {}
 
     def linear(self, block: Linear, x: Tensor) -> Tensor:
@@ -45,8 +47,7 @@ class Tape:
 
     def split(self, x: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
         parts = torch.split(x, list(sizes), 1)
-        # One step stands for all the parts, whose every use comes later on the tape.
-        self._step(parts[0], [x], lambda _: [torch.cat([*map(self.multiplier, parts)], 1)])
+        self._steps.append((parts, [x], lambda *m: [torch.cat(m, 1)]))
         return parts
 
     def regroup(self, x: Tensor, units: int = 1) -> Tensor:
@@ -64,11 +65,10 @@ class Tape:
 
     def pull(self, output: Tensor, multiplier: Tensor) -> None:
         found = self._multipliers = {id(output): multiplier}
-        for result, arguments, back in reversed(self._steps):
-            if id(result) in found:
-                for argument, part in zip(arguments, back(found[id(result)]), strict=True):
-                    key = id(argument)
-                    found[key] = found[key] + part if key in found else part
+        for results, arguments, back in reversed(self._steps):
+            parts = back(*map(self.multiplier, results))
+            for key, part in zip(map(id, arguments), parts, strict=True):
+                found[key] = found[key] + part if key in found else part
 
     def multiplier(self, x: Tensor) -> Tensor:
         return self._multipliers[id(x)] if id(x) in self._multipliers else torch.zeros_like(x)
@@ -78,5 +78,5 @@ class Tape:
         return (self.multiplier(x) * x).sum(dim=2)
 
     def _step(self, result: Tensor, arguments: Sequence[Tensor], back: _Back) -> Tensor:
-        self._steps.append((result, arguments, back))
+        self._steps.append(([result], arguments, back))
         return result
