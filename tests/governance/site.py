@@ -17,6 +17,8 @@ from oncopinion.v1.opinion_pb2 import ModelVersion
 from tests.conftest import ROOT, SHIPPED, RunningService, run_cli
 
 NAME = "tumor-origin"
+SHIPPED_NAMES = sorted(folder.name for folder in SHIPPED.parent.iterdir())
+STARTED = 3 * len(SHIPPED_NAMES)  # The records of a new site: each model's three steps.
 SCAN = ROOT / "examples" / "synthetic-breast-ultrasound.dcm"
 
 

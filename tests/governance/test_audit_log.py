@@ -23,14 +23,15 @@ from oncopinion.v1.audit_pb2 import Checkpoint, MakeCheckpointRequest
 from oncopinion.v1.models_pb2 import RegisterVersionRequest
 from tests import fhir
 from tests.conftest import EXAMPLE, run_cli
-from tests.governance.site import NAME
+from tests.governance.site import NAME, SHIPPED_NAMES, STARTED
 
 ROWS = "SELECT sequence, entry, hash, seal FROM audit_log ORDER BY sequence"
+A, B, C, D, READ = range(STARTED + 1, STARTED + 6)
 
 
 @pytest.fixture
 def opinions(site):
-    """They are records 7 to 10, and 11 is a read of the first."""
+    """They are records A to D, and READ is a read of the first."""
     with site.client(actor="first") as client:
         given = [client.ask(EXAMPLE) for _ in range(4)]
         assert client.get_opinion(given[0].id.upper()) == given[0]
@@ -69,27 +70,27 @@ def test_the_chain_and_checkpoints_are_as_documented_and_hold_no_clinical_conten
         assert stored == previous
         assert not any(word in entry for word in ("synthetic-1", "KRAS", "Lung"))
     assert [(o.audit.sequence, o.audit.hash) for o in opinions] == [
-        (r[0], r[2]) for r in rows[6:10]
+        (r[0], r[2]) for r in rows[STARTED:D]
     ]
-    text = f"oncopinion checkpoint\n1\n{signed.log}\n11\n{previous}\n{signed.time}"
+    text = f"oncopinion checkpoint\n1\n{signed.log}\n{READ}\n{previous}\n{signed.time}"
     key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signed.public_key))
     key.verify(bytes.fromhex(signed.signature), text.encode())
     assert site.verify(signed).intact
 
 
 TAMPERINGS = {
-    "UPDATE audit_log SET entry = replace(entry, 'first', 'other') WHERE sequence = 8": "8 was",
-    "DELETE FROM audit_log WHERE sequence = 8": "record 8 is missing",
-    "DELETE FROM audit_log WHERE sequence >= 9": "record 9 is missing",
-    "UPDATE audit_log SET sequence = -sequence WHERE sequence IN (8, 9);"
-    "UPDATE audit_log SET sequence = 17 + sequence WHERE sequence < 0": "8 was changed or moved",
-    "UPDATE opinions SET content = 'text' WHERE sequence = 8": "opinion of record 8",
-    "UPDATE opinions SET content = NULL WHERE sequence = 8": "opinion of record 8",
-    "UPDATE opinions SET content = NULL, erasure = 11 WHERE sequence = 7": "opinion of record 7",
-    "UPDATE opinions SET request = 'planted' WHERE sequence = 9": "opinion of record 9",
-    "DELETE FROM opinions WHERE sequence = 10": "opinion of record 10",
-    "INSERT INTO opinion_pixels VALUES (8, 'planted')": "opinion of record 8",
-    "DELETE FROM model_steps WHERE sequence = 6": "record 6 in `model_steps`",
+    f"UPDATE audit_log SET entry = replace(entry, 'first', 'x') WHERE sequence = {B}": f"{B} was",
+    f"DELETE FROM audit_log WHERE sequence = {B}": f"record {B} is missing",
+    f"DELETE FROM audit_log WHERE sequence >= {C}": f"record {C} is missing",
+    f"UPDATE audit_log SET sequence = -sequence WHERE sequence IN ({B}, {C});"
+    f"UPDATE audit_log SET sequence = {B + C} + sequence WHERE sequence < 0": f"{B} was changed or",
+    f"UPDATE opinions SET content = 'text' WHERE sequence = {B}": f"opinion of record {B}",
+    f"UPDATE opinions SET content = NULL WHERE sequence = {B}": f"opinion of record {B}",
+    f"UPDATE opinions SET content = NULL, erasure = {READ} WHERE sequence = {A}": f"of record {A}",
+    f"UPDATE opinions SET request = 'planted' WHERE sequence = {C}": f"opinion of record {C}",
+    f"DELETE FROM opinions WHERE sequence = {D}": f"opinion of record {D}",
+    f"INSERT INTO opinion_pixels VALUES ({B}, 'planted')": f"opinion of record {B}",
+    f"DELETE FROM model_steps WHERE sequence = {STARTED}": f"record {STARTED} in `model_steps`",
     "DELETE FROM opinions;DELETE FROM model_steps;DELETE FROM audit_log": "it is empty",
 }
 
@@ -110,25 +111,25 @@ def test_tampering_is_found_with_its_position(site, opinions):
 
 
 def test_a_chain_rewritten_without_the_key_needs_no_checkpoint(site, opinions):
-    rewrite(site, 8, lambda *_: None)
+    rewrite(site, B, lambda *_: None)
 
-    assert site.verify().fault == "record 8 was changed or moved"
+    assert site.verify().fault == f"record {B} was changed or moved"
 
 
 def test_checkpoints_expose_a_rewrite_with_the_key_and_a_clean_truncation(site):
     early = checkpoint_of(site)
     with site.client(actor="first") as client:
-        assert [client.ask(EXAMPLE).audit.sequence for _ in range(3)] == [7, 8, 9]
+        assert [client.ask(EXAMPLE).audit.sequence for _ in range(3)] == [A, B, C]
     late = checkpoint_of(site)
 
     with closing(Store(site.settings())) as store:
-        rewrite(site, 8, store.log.keys.seal)
+        rewrite(site, B, store.log.keys.seal)
     assert site.verify(early).intact
-    assert "rewritten between records 7 and 9" in site.verify(late, early).fault
+    assert f"rewritten between records {A} and {C}" in site.verify(late, early).fault
 
-    site.sql("DELETE FROM opinions WHERE sequence > 7", "DELETE FROM audit_log WHERE sequence > 7")
+    site.sql(*(f"DELETE FROM {table} WHERE sequence > {A}" for table in ("opinions", "audit_log")))
     assert site.verify(early).intact
-    assert "lacks records 8 to 9" in site.verify(early, late).fault
+    assert f"lacks records {B} to {C}" in site.verify(early, late).fault
 
     late.sequence, late.hash = early.sequence, early.hash
     assert "was changed" in site.verify(late).fault
@@ -136,8 +137,8 @@ def test_checkpoints_expose_a_rewrite_with_the_key_and_a_clean_truncation(site):
 
 
 def test_a_changed_opinion_is_not_returned_and_a_changed_step_is_not_served(site, opinions):
-    site.sql("UPDATE opinions SET content = 'text' WHERE sequence = 7")
-    with site.client() as client, pytest.raises(errors.IntegrityError, match="record 7"):
+    site.sql(f"UPDATE opinions SET content = 'text' WHERE sequence = {A}")
+    with site.client() as client, pytest.raises(errors.IntegrityError, match=f"record {A}"):
         client.get_opinion(opinions[0].id)
 
     site.sql("UPDATE audit_log SET entry = replace(entry, 'oncopinion', 'x') WHERE sequence = 5")
@@ -168,16 +169,22 @@ def test_reads_refusals_and_searches_are_found_by_patient_actor_model_and_time(s
         return [record.receipt.sequence for record in records if record.action != "audit.search"]
 
     assert (
-        found(patient="synthetic-1") == found(patient=" Patient/SYNTHETIC-1") == [7, 8, 9, 10, 11]
+        found(patient="synthetic-1") == found(patient=" Patient/SYNTHETIC-1") == [A, B, C, D, READ]
     )
-    assert (found(patient="a-17"), found(patient="urn:mrn|A-17")) == ([12, 14], [12])
-    assert found(actor="local:100%_second") == found(start_time=middle) == [12, 13, 14, 15]
+    assert (found(patient="a-17"), found(patient="urn:mrn|A-17")) == (
+        [READ + 1, READ + 3],
+        [READ + 1],
+    )
+    assert (
+        found(actor="local:100%_second") == found(start_time=middle) == [*range(READ + 1, READ + 5)]
+    )
     assert found(actor="local:100%") == found(actor="local:FIRST") == found(model=f"{NAME}:2") == []
-    assert found(model=f"{NAME}:1", action="opinion", end_time=middle) == [7, 8, 9, 10, 11]
-    assert found(model=opinions[0].assessments[0].model.digest, action="model") == [2, 5, 6]
-    assert found(opinion=opinions[0].id.replace("-", "")) == [7, 11]
+    assert found(model=f"{NAME}:1", action="opinion", end_time=middle) == [A, B, C, D, READ]
+    steps = found(model=opinions[0].assessments[0].model.digest, action="model")
+    assert steps == [len(SHIPPED_NAMES), STARTED - 1, STARTED]
+    assert found(opinion=opinions[0].id.replace("-", "")) == [A, READ]
     assert found(actor="first", model=opinions[0].assessments[0].model.digest[:19]) == [
-        *range(7, 12)
+        *range(A, READ + 1)
     ]
     assert [r.reason for r in site.records(action="call")] == [
         "MALFORMED_DOCUMENT",
@@ -215,7 +222,7 @@ def test_a_long_search_is_paged_and_exports_as_valid_audit_events(site, opinions
     records = site.records(as_fhir=True)
 
     assert [r.receipt.sequence for r in records[:2111]] == list(range(1, 2112))
-    events = {r.action: AuditEvent.model_validate_json(r.fhir) for r in records[:12]}
+    events = {r.action: AuditEvent.model_validate_json(r.fhir) for r in records[: READ + 1]}
     read = events["opinion.read"]
     assert (read.action, read.outcome, events["call.refuse"].outcome) == ("R", "0", "4")
     assert read.agent[0].who.identifier.value == "local:first"
@@ -231,7 +238,7 @@ def test_the_commands_keep_and_check_checkpoints(local_site, tmp_path):
 
     assert "all 2 checkpoint(s)" in local_site.cli("audit", "verify", "--checkpoint", kept).stdout
     local_site.sql(
-        "DELETE FROM model_steps WHERE sequence = 6", "DELETE FROM audit_log WHERE sequence = 6"
+        *(f"DELETE FROM {name} WHERE sequence = {STARTED}" for name in ("model_steps", "audit_log"))
     )
     broken = local_site.cli("audit", "verify", "--checkpoint", kept)
     assert (broken.returncode, "truncated" in broken.stderr) == (1, True)
@@ -245,7 +252,7 @@ def test_commands_that_meet_a_new_site_at_once_share_one_chain(new_site):
         runs = list(pool.map(lambda _: site.cli("ask", EXAMPLE), range(3)))
 
     assert [run.stderr for run in runs] == ["", "", ""]
-    assert site.verify().head.sequence == 9
+    assert site.verify().head.sequence == C
 
 
 def test_local_state_is_closed_to_other_users_even_in_an_open_folder(tmp_path):

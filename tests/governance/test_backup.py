@@ -23,7 +23,7 @@ from oncopinion.v1 import models_pb2 as pb
 from oncopinion.v1.audit_pb2 import Checkpoint
 from oncopinion.v1.registry_pb2 import Caller, ReadOpinionRequest
 from tests.conftest import EXAMPLE
-from tests.governance.site import SCAN, Site, version
+from tests.governance.site import SCAN, STARTED, Site, version
 
 FROZEN = Path(__file__).with_name("formats")
 
@@ -44,7 +44,8 @@ def test_a_restore_brings_all_back_and_says_what_it_lost(site, new_site, tmp_pat
 
     run = restored.cli("restore", tmp_path / "backup", "--checkpoint", tmp_path / "signed")
 
-    assert "Lost: the former record 10, and any after that" in run.stdout
+    lost = f"record {STARTED + 4}"
+    assert f"Lost: the former {lost}, and any after that" in run.stdout
     assert "repeat it before you serve" in run.stderr
     with restored.client() as client:
         assert [client.ask(EXAMPLE, request_id="r"), client.get_opinion(kept[1].id)] == kept
@@ -55,7 +56,7 @@ def test_a_restore_brings_all_back_and_says_what_it_lost(site, new_site, tmp_pat
     ]
     assert restored.verify().intact
     signed = Parse((tmp_path / "signed").read_text(), Checkpoint())
-    assert "which is record 10, lost the former record 10" in restored.verify(signed).fault
+    assert f"which is {lost}, lost the former {lost}" in restored.verify(signed).fault
     assert restored.call(pb.CheckMlflowRequest()).flags == []
     assert "overwrites nothing" in restored.cli("restore", tmp_path / "backup").stderr
 
@@ -104,9 +105,10 @@ def test_a_former_database_is_read_past_its_damage_and_never_ignored(local_site,
         False,
     )
     broken = local_site.cli("backup", tmp_path / "broken")
-    assert (broken.returncode, "record 8 was changed" in broken.stderr) == (1, True)
+    damaged = f"record {opinion.audit.sequence}"
+    assert (broken.returncode, f"{damaged} was changed" in broken.stderr) == (1, True)
     assert (
-        "record 8"
+        damaged
         in restore(Site(tmp_path / "last").settings(), tmp_path / "broken", PRODUCT)[0].fault
     )
 
@@ -144,7 +146,7 @@ def test_a_backup_moves_a_site_to_the_other_storage(local_site, new_site, storag
 @pytest.mark.parametrize(
     "damage",
     [
-        "DELETE FROM audit_log WHERE sequence = 7",
+        f"DELETE FROM audit_log WHERE sequence = {STARTED + 1}",
         "UPDATE audit_log SET entry = '' WHERE sequence = 2",
     ],
 )

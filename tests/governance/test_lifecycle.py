@@ -14,7 +14,7 @@ from oncopinion.v1 import models_pb2 as pb
 from oncopinion.v1.audit_pb2 import AuditRecord
 from oncopinion.v1.opinion_pb2 import ModelVersion
 from tests.conftest import EXAMPLE
-from tests.governance.site import NAME, SCAN, mislabeled, variant, version
+from tests.governance.site import NAME, SCAN, SHIPPED_NAMES, mislabeled, variant, version
 from tests.servers import eventually
 
 LUNG = "Non Small Cell Lung Cancer"
@@ -125,7 +125,7 @@ def test_the_commands_take_a_version_through_its_life(local_site, tmp_path):
         run("model", "approve", NAME, 2, "--digest", bundle.digest, actor="second")
         assert "champion" in run("model", "promote", NAME, 2)
         with server.client() as client:
-            eventually(lambda: client.models()[1].model.version == "2")
+            eventually(lambda: client.models()[-1].model.version == "2")
             opinion = client.ask(EXAMPLE)
         assert opinion.id in run("model", "recall", NAME, 2, "--reason", "[bold]wrong")
         assert "Reason: [bold]wrong" in run("show", opinion.id)
@@ -149,12 +149,12 @@ def test_local_mode_serves_bundles_while_configured_and_never_overrules_a_person
             return [loaded.model.name for loaded in client.models()]
 
     with local_site.client(**trial):
-        assert served() == ["breast-ultrasound", "trial", NAME]
-    assert served() == ["breast-ultrasound", NAME]
+        assert served() == [*SHIPPED_NAMES[:-1], "trial", NAME]
+    assert served() == SHIPPED_NAMES
     with local_site.client(), pytest.raises(errors.ConfigurationError, match="another process"):
         served(**trial)
     local_site.call(pb.RetireModelRequest(model=ModelVersion(name=NAME)))
-    assert served() == ["breast-ultrasound"]
+    assert served() == SHIPPED_NAMES[:-1]
 
 
 def test_production_serves_nothing_that_was_approved_for_evaluation(site, provider, shipped):

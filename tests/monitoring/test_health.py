@@ -200,7 +200,7 @@ def test_alarms_reach_the_command_and_the_metrics_and_end_with_their_version(loc
         found["outcomes"]["stated_probability"]
     )
     assert math.isnan(before["accuracy", "breast-ultrasound", "1"])
-    assert {key[1:] for key in after} == {(NAME, "2")}
+    assert {key[1:] for key in after if key[1] in (NAME, "breast-ultrasound")} == {(NAME, "2")}
     assert (before["confirmed_outcomes", NAME, "1"], after["confirmed_outcomes", NAME, "2"]) == (
         50,
         0,
