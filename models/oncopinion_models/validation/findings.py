@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from oncopinion.bundle.card import Figure, Figures
+from oncopinion.bundle.omics.card import PATHWAY_CHECKS
 from oncopinion_models import metrics
 from oncopinion_models.validation.scoring import Evaluation
 from oncopinion_models.validation.trust import Enrichment, Standing
 
 if TYPE_CHECKING:
     from oncopinion_models.validation.cross_checks import CrossCheck
-
-PATHWAY_CHECKS = "pathway checks"
 
 
 @dataclass(frozen=True)

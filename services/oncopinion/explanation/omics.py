@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from oncopinion.bundle.genomic.card import Attribution, Source
-from oncopinion.bundle.omics.card import OmicsCard
+from oncopinion.bundle.omics.card import PATHWAY_CHECKS, OmicsCard
 from oncopinion.bundle.tensors import from_sparse
 from oncopinion.explanation.pathways import PathwayExplainer, summarize
 from oncopinion.presentation.words import OTHER_GENES, STABLE
@@ -12,6 +12,7 @@ from oncopinion.v1 import opinion_pb2 as pb
 
 MAX_GENES, MAX_INTERACTIONS, _MAX_UNDER_A_PATHWAY = 50, 15, 10
 _UNTESTED = "what was not tested, at its usual frequency"
+_NONE_STABLE = "In validation, none of this model's pathways stood out against shuffled labels."
 
 
 class OmicsExplainer:
@@ -35,6 +36,8 @@ class OmicsExplainer:
             ),
             genes=sum(source.kind == "gene" for source in sources),
         )
+        stable = card.figures.get(PATHWAY_CHECKS, {}).get("stable")
+        self._none_stable = stable is not None and not stable.value
         self._nodes = {node.id: position for position, node in enumerate(named.nodes)}
 
     def explain(self, attribution: inference_pb2.Attribution) -> pb.Explanation:
@@ -50,9 +53,13 @@ class OmicsExplainer:
         self._add_activity(explanation, attribution)
         self._add_subnetwork(explanation, attribution)
         explanation.summary = summarize(explanation)
-        first = next((p for p in explanation.pathways if p.contribution > 0), None)
-        if first and first.agreement < STABLE:
-            explanation.summary += " Separately trained networks disagree on that."
+        if first := next((p for p in explanation.pathways if p.contribution > 0), None):
+            doubts = (
+                (first.agreement < STABLE, "Separately trained networks disagree on that."),
+                (attribution.untested, "Pathways include what was assumed of untested genes."),
+                (self._none_stable, _NONE_STABLE),
+            )
+            explanation.summary += "".join(f" {doubt}" for holds, doubt in doubts if holds)
         if rest := explanation.genes[MAX_GENES:]:
             total = sum(gene.contribution for gene in rest)
             explanation.other_factors.add(name=OTHER_GENES, contribution=total)

@@ -655,7 +655,7 @@ class Prediction(_message.Message):
 
     @_builtins.property
     def cautions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the answer assumes or lacks. To be shown with it."""
+        """What the answer assumes, lacks or is for. To be shown with it."""
 
     def __init__(
         self,

@@ -25,6 +25,7 @@ Layer = Literal[
     "drug",  # A bit of the drug's fingerprint.
 ]
 REFERENCED: tuple[Layer, ...] = ("expression", "methylation", "mirna")
+PATHWAY_CHECKS = "pathway checks"  # The group of figures that are not about patients.
 
 
 class GraphOutputs(NamedTuple):

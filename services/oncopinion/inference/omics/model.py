@@ -134,6 +134,8 @@ class OmicsModel(ServedModel):
         gaps = list(self._sufficiency.gaps(encoded))
         prediction.cautions.extend(population.assumptions(self.card.scope, job.case, encoded.facts))
         prediction.cautions.extend(gaps)
+        if self.card.scope.only_by_name:  # Such a model's labels are easily misread.
+            prediction.cautions.append(self.card.intended_use)
         prediction.confident &= not gaps
         if (
             self.card.drugs

@@ -68,7 +68,7 @@ def _refusals(scope: Scope, case: case_pb2.Case, facts: Facts) -> Iterator[pb.Ab
         yield _outside(f"The record shows metastatic disease ({sign}). {scope.not_metastatic}")
     for exclusion in scope.exclusions:
         if finding := _excluding(exclusion, case, facts):
-            yield _outside(f"{finding}. {exclusion.reason}")
+            yield _outside(f"{finding}, and the model is not for such patients. {exclusion.reason}")
 
 
 def _outside(message: str) -> pb.Abstention:
