@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests import fhir
 from tests.board.cases import COLON, LUNG, MARKUP, marked_up, record, scan
+from tests.board.test_omics_opinions import FOLDER, load
 from tests.conftest import EXAMPLE, ROOT
 
 pytestmark = pytest.mark.external
@@ -21,6 +22,7 @@ CASES = {
     ],
     "abstention": lambda: [record(LUNG, fhir.specimen("s", "PLAS"), patient="synthetic-4")],
     "markup": lambda: [marked_up()],
+    "omics": lambda: [path.read_bytes() for path in FOLDER.iterdir()],
 }
 
 
@@ -80,6 +82,7 @@ def upload(page, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_from_upload_to_feedback(page, board, name, tmp_path):
+    load(board)
     upload(page, name)
     page.look(name, ["projector", "laptop"])
     for part in page.locator(".record, .answer").all():

@@ -12,6 +12,7 @@ from fhir.resources.R4B.bundle import Bundle
 from oncopinion.platform import errors
 from tests import fhir
 from tests.board.cases import COLON, LUNG, marked_up, record, scan
+from tests.board.test_omics_opinions import clinical
 
 
 def transaction(client, *documents, **question):
@@ -92,6 +93,7 @@ def test_both_validators_accept_it_and_posting_twice_stores_it_once(client, post
         [record(LUNG, fhir.specimen("s", "PLAS"))],
     )
     bundles = [transaction(client, *documents) for documents in cases]
+    bundles.append(transaction(client, record(LUNG), clinical(), model="breast-prognosis"))
 
     found = post(*bundles, *bundles)
 
