@@ -28,11 +28,12 @@ class Authority:
         self._folder, self._key = folder, ec.generate_private_key(ec.SECP256R1())
         self.file = self._write("ca", self._key, x509.BasicConstraints(True, None))
 
-    def issue(self, *services, days=1):
+    def issue(self, *services, days=1, host="localhost"):
         """The value of `service_tls` or `gateway_tls`."""
         key, name = ec.generate_private_key(ec.SECP256R1()), "-".join([*services, str(days)])
         names = [
             x509.IPAddress(ipaddress.ip_address("127.0.0.1")),
+            x509.DNSName(host),
             *(x509.UniformResourceIdentifier(f"spiffe://oncopinion/{one}") for one in services),
         ]
         certificate = self._write(name, key, x509.SubjectAlternativeName(names), days)

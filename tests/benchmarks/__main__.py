@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from oncopinion.cli.terminal import output, table
-from tests.benchmarks import intake
+from tests.benchmarks import intake, load
 from tests.benchmarks.audit import time_audit
 from tests.benchmarks.board import time_the_board
 from tests.benchmarks.graph import compare_with_captum
@@ -77,8 +77,19 @@ def board():
     show(("Work", "Median", "Target"), rows)
 
 
+def overload():
+    titles = "Peak; offered", "Goodput", "Answers", "Refusals", "Memory; peak", "Other ends"
+    show(("Input", *titles), load.overload())
+    show(("Reports beside", "p50; p99"), load.reports_beside_images())
+    show(("Flood", "Memory; peak"), load.flood_of_large_messages())
+
+
+def soak():
+    show(("Opinions", "Memory"), load.soak())
+
+
 if __name__ == "__main__":
     output.print(f"{platform.machine()}, {os.cpu_count()} cores")
-    for part in (peers, limits, interfaces, board, audit):
+    for part in (peers, limits, interfaces, board, audit, overload, soak):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -74,7 +74,7 @@ class Cluster(ExitStack):
         for replica in replicas:
             replica.wait()
         self.clients = [
-            self.enter_context(Client(lane["gateway"].address, settings=site.settings()))
+            self.enter_context(Client(lane["gateway"].address, settings=site.settings(), retries=0))
             for lane in self.lanes
         ]
 
@@ -83,7 +83,7 @@ class Load:
     """Callers on each lane. With `retries`, one repeats a failed request under the same id."""
 
     def __init__(self, clients, *, retries, callers=4):
-        self.answers, self.failures = {}, []
+        self.answers, self.failures, self._latest = {}, [], {}
         self._answered = [0] * len(clients)
         self._clients, self._retries, self._ids, self._going = clients, retries, count(), True
         lanes = [*range(len(clients))] * callers
@@ -92,6 +92,11 @@ class Load:
     def wait_for_more(self, lane):
         so_far = self._answered[lane]
         eventually(lambda: self._answered[lane] > so_far + 1)
+
+    def wait_for_each_caller(self):
+        """Until all have finished a call that they began after now."""
+        now = next(self._ids)
+        eventually(lambda: all(self._latest.get(one.ident, 0) > now for one in self._threads))
 
     def _ask(self, lane):
         report = EXAMPLE.read_bytes()
@@ -107,6 +112,7 @@ class Load:
                 else:
                     self._answered[its_lane] += 1
                     break
+            self._latest[threading.get_ident()] = int(name)
 
     def __enter__(self):
         for thread in self._threads:

@@ -4,7 +4,7 @@ import pytest
 
 from oncopinion.platform import calls
 from oncopinion.platform.batching import Batcher
-from oncopinion.platform.errors import InternalError
+from oncopinion.platform.errors import InternalError, OverloadedError
 
 
 class Worker:
@@ -65,3 +65,36 @@ def test_a_failed_batch_is_an_incident_without_its_text_and_the_next_one_runs(ca
 
     assert message.split()[-1] in caplog.text
     assert "division by zero" not in message + caplog.text
+
+
+def test_a_batch_is_canceled_once_all_its_callers_have_gone():
+    async def scenario():
+        worker = Worker()
+        batcher = Batcher("test", worker, max_items=2)
+        first, second, third = (batcher.submit(item) for item in (1, 2, 4))
+        for future, batches in ((None, 1), (first, 1), (second, 2)):
+            if future:
+                future.cancel()
+            await asyncio.sleep(0.01)
+            for _ in range(9):
+                await asyncio.sleep(0)
+            assert len(worker.batches) == batches
+        worker.release.set()
+        assert await third == 0.25
+
+    asyncio.run(scenario())
+
+
+def test_an_item_that_has_waited_most_of_its_time_gives_way_to_a_later_one():
+    async def scenario():
+        worker = Worker()
+        worker.release.set()
+        batcher = Batcher("test", worker, max_items=9)
+        calls.deadline.set(calls.Deadline(0))
+        stale = batcher.submit(1)
+        calls.deadline.set(calls.Deadline(1000))
+        assert await batcher.submit(2) == 0.5
+        with pytest.raises(OverloadedError):
+            await stale
+
+    asyncio.run(scenario())

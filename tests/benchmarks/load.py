@@ -1,0 +1,158 @@
+"""A server on one core, and an open-loop caller on another."""
+
+import asyncio
+import itertools
+import os
+import re
+import statistics
+import time
+import uuid
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import grpc
+import uvloop
+
+from oncopinion.v1.gateway_pb2 import AskRequest
+from tests.benchmarks.interfaces import synthetic_reports, synthetic_scans
+from tests.conftest import RunningService
+
+_SECONDS, _DEADLINE = 20, 10
+
+
+def megabytes(service, field="VmRSS"):
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
+@contextmanager
+def _pinned(**settings):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        with TemporaryDirectory() as home, RunningService(Path(home), **settings) as service:
+            os.sched_setaffinity(0, {max(cores)})
+            yield service
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+class Caller:
+    """It never retries. Each outcome is a status and the seconds that it took."""
+
+    def __init__(self, service, documents):
+        self._service, self.outcomes = service, []
+        requests = (AskRequest(documents=[{"content": one}]) for one in documents)
+        self._requests = itertools.cycle([request.SerializeToString() for request in requests])
+        self._token = [("authorization", f"Bearer {(service.home / 'token').read_text()}")]
+
+    async def at_rate(self, rate, seconds):
+        async with self._channel() as channel, asyncio.TaskGroup() as group:
+            start = time.perf_counter()
+            for number in range(round(rate * seconds)):
+                await asyncio.sleep(start + number / rate - time.perf_counter())
+                group.create_task(self._ask(channel))
+            self.offered = rate * seconds / (time.perf_counter() - start)
+        return self
+
+    async def at_once(self, callers, count):
+        """The seconds that it took."""
+        numbers, start = iter(range(count)), time.perf_counter()
+
+        async def one(channel):
+            for _ in numbers:
+                await self._ask(channel)
+
+        async with self._channel() as channel:
+            await asyncio.gather(*(one(channel) for _ in range(callers)))
+        return time.perf_counter() - start
+
+    def times(self, code):
+        return sorted(seconds for its, seconds, _ in self.outcomes if its == code)
+
+    def _channel(self):
+        return grpc.aio.insecure_channel(
+            self._service.address, [("grpc.use_local_subchannel_pool", 1)]
+        )
+
+    async def _ask(self, channel):
+        named = next(self._requests) + AskRequest(request_id=uuid.uuid4().hex).SerializeToString()
+        start, rpc = time.perf_counter(), channel.unary_unary("/oncopinion.v1.GatewayService/Ask")
+        code = await rpc(named, metadata=self._token, timeout=_DEADLINE).code()
+        self.outcomes.append((code.name, (now := time.perf_counter()) - start, now))
+
+
+def _percentiles(times):
+    if not times:
+        return "none"
+    return f"{statistics.median(times) * 1e3:,.0f}; {times[int(0.99 * len(times))] * 1e3:,.0f} ms"
+
+
+def overload():
+    workloads = {
+        "ultrasound images": (synthetic_scans(50, 1), 200),
+        "reports, 410 genes listed": (synthetic_reports(500, 7, with_panel=True), 3000),
+        "reports, 7 variants": (synthetic_reports(500, 7, with_panel=False), 6000),
+    }
+    for name, (documents, count) in workloads.items():
+        with _pinned(load={"calls_per_second": 1e6}) as service:
+            uvloop.run(Caller(service, documents).at_once(16, count // 10))
+            peak = count / uvloop.run(Caller(service, documents).at_once(64, count))
+            before, start = megabytes(service), time.perf_counter()
+            caller = uvloop.run(Caller(service, documents).at_rate(5 * peak, _SECONDS))
+            # The second half, when the queues are full.
+            late = [c for c, _, at in caller.outcomes if 0.5 < (at - start) / _SECONDS <= 1]
+            goodput = late.count("OK") / (_SECONDS / 2)
+            others = Counter(code for code, *_ in caller.outcomes)
+            del others["OK"], others["RESOURCE_EXHAUSTED"]
+            yield (
+                name,
+                f"{peak:,.0f}; {caller.offered:,.0f}",
+                f"{goodput / peak:.0%}",
+                _percentiles(caller.times("OK")),
+                _percentiles(caller.times("RESOURCE_EXHAUSTED")),
+                f"{before:.0f}; {megabytes(service, 'VmHWM'):.0f} MB",
+                ", ".join(f"{n} {code}" for code, n in others.items()),
+            )
+
+
+def reports_beside_images():
+    reports = synthetic_reports(200, 7, with_panel=False)
+    loads = {
+        "nothing": ([], 0, 0),
+        "8 callers' images": (synthetic_scans(8, 1), 8, 150),
+        "4 callers' loops of 47 MB": (synthetic_scans(2, 100), 4, 8),
+    }
+
+    async def both(service, images, callers, count):
+        heavy = asyncio.create_task(Caller(service, images).at_once(callers, count))
+        light = await Caller(service, reports).at_rate(20, 8)
+        await heavy
+        return light
+
+    with _pinned() as service:
+        for name, load in loads.items():
+            uvloop.run(Caller(service, reports + load[0][:1]).at_once(1, len(reports) + 1))
+            light = uvloop.run(both(service, *load))
+            assert len(light.times("OK")) == len(light.outcomes)
+            yield name, _percentiles(light.times("OK"))
+
+
+def flood_of_large_messages():
+    with _pinned() as service:
+        before, caller = megabytes(service), Caller(service, [b"\0" * (100 << 20)])
+        uvloop.run(caller.at_once(40, 80))
+        refused, peak = len(caller.times("RESOURCE_EXHAUSTED")), megabytes(service, "VmHWM")
+        yield f"40 callers, 100 MB each; {refused} of 80 refused", f"{before:.0f}; {peak:.0f} MB"
+
+
+def soak():
+    reports = synthetic_reports(5000, 7, with_panel=False)
+    with _pinned(log_format="json", metrics_address="127.0.0.1:0") as service:
+        for tenth in range(1, 11):
+            caller = Caller(service, reports)
+            uvloop.run(caller.at_once(64, 10_000))
+            assert len(caller.times("OK")) == 10_000
+            yield f"{tenth * 10_000:,}", f"{megabytes(service):.0f} MB"
