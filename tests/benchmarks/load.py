@@ -93,8 +93,8 @@ def _percentiles(times):
 def overload():
     workloads = {
         "ultrasound images": (synthetic_scans(50, 1), 200),
-        "reports, 410 genes listed": (synthetic_reports(500, 7, with_panel=True), 3000),
-        "reports, 7 variants": (synthetic_reports(500, 7, with_panel=False), 6000),
+        "reports, 200 variants": (synthetic_reports(100, 200, with_panel=False), 400),
+        "reports, 7 variants": (synthetic_reports(500, 7, with_panel=False), 4000),
     }
     for name, (documents, count) in workloads.items():
         with _pinned(load={"calls_per_second": 1e6}) as service:

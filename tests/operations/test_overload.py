@@ -4,6 +4,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -108,7 +109,7 @@ def test_no_order_of_calls_passes_a_limit_or_leaks_a_place(events):
     admission, places = Admission("test", LoadSettings(max_calls=8, max_mebibytes=4)), []
     for actor, size, leaving in events:
         with suppress(errors.OverloadedError):
-            places.append(admission.admit(Caller(actor=actor)))
+            places.append(admission.admit(60, Caller(actor=actor)))
             try:
                 places[-1].receive(size)
             except errors.OverloadedError:
@@ -125,6 +126,20 @@ def test_no_order_of_calls_passes_a_limit_or_leaks_a_place(events):
         admission.release(place)
 
     assert (admission._calls, admission._bytes, admission._by_caller) == (0, 0, {})
+
+
+def test_a_call_that_would_expire_in_the_queue_is_refused_at_once(monkeypatch):
+    clock, admission = SimpleNamespace(monotonic=lambda: now), Admission("test", LoadSettings())
+    monkeypatch.setattr("oncopinion.platform.admission.time", clock)
+    now = 0
+    places = [admission.admit(60) for _ in range(130)]
+    for now, place in enumerate(places[:30], start=1):  # noqa: B007
+        admission.release(place)
+
+    # A hundred are left, and each takes a second.
+    assert admission.admit(300)
+    with pytest.raises(errors.OverloadedError, match="deadline"):
+        admission.admit(200)
 
 
 def test_a_cancellation_and_a_deadline_reach_inference(local_site):

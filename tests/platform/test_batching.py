@@ -4,7 +4,7 @@ import pytest
 
 from oncopinion.platform import calls
 from oncopinion.platform.batching import Batcher
-from oncopinion.platform.errors import InternalError, OverloadedError
+from oncopinion.platform.errors import InternalError
 
 
 class Worker:
@@ -81,20 +81,5 @@ def test_a_batch_is_canceled_once_all_its_callers_have_gone():
             assert len(worker.batches) == batches
         worker.release.set()
         assert await third == 0.25
-
-    asyncio.run(scenario())
-
-
-def test_an_item_that_has_waited_most_of_its_time_gives_way_to_a_later_one():
-    async def scenario():
-        worker = Worker()
-        worker.release.set()
-        batcher = Batcher("test", worker, max_items=9)
-        calls.deadline.set(calls.Deadline(0))
-        stale = batcher.submit(1)
-        calls.deadline.set(calls.Deadline(1000))
-        assert await batcher.submit(2) == 0.5
-        with pytest.raises(OverloadedError):
-            await stale
 
     asyncio.run(scenario())

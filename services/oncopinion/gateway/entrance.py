@@ -16,6 +16,7 @@ from oncopinion.platform.errors import (
     ConfigurationError,
     NotFoundError,
     OncopinionError,
+    OverloadedError,
     PermissionDeniedError,
     UnauthenticatedError,
 )
@@ -79,9 +80,8 @@ class UserEntrance:
     def trace(self, metadata: Mapping[str, Any]) -> None:
         tracing.begin(metadata)
 
-    def place_for(self, caller: Caller | None) -> Place:
-        """A call that gets none has shown and been shown nothing, and is not audited."""
-        return self._admission.admit(caller)
+    def place_for(self, caller: Caller | None, seconds: float) -> Place:
+        return self._admission.admit(seconds, caller)
 
     async def identify(self, metadata: Mapping[str, Any]) -> Caller:
         with self.counting_strangers():
@@ -130,6 +130,8 @@ class UserEntrance:
 
         try:
             return await invoke(work, caller, seconds)
+        except OverloadedError:
+            raise  # Counted, not audited: a record for each would add to the overload.
         except OncopinionError as error:
             failed.reason = error.reason
             await self._events.note_and_wait(failed)

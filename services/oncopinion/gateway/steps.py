@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from oncopinion.platform import contracts
+from oncopinion.platform.arrivals import arrivals
 from oncopinion.platform.batching import Batcher
 from oncopinion.platform.errors import from_failure
 from oncopinion.platform.failed_models import failed_output, require_an_answer
@@ -60,7 +61,7 @@ class Steps:
             return (await explanation.FindEvidence(request)).results
 
         self.match = Batcher("evidence", match, max_items=size)
-        self.read = Batcher("intake", read, max_items=size, workers=2)
+        self.read = Batcher("intake", read, max_items=size, workers=2, pause=arrivals.lull)
         self.read_alone = Batcher("heavy intake", read, max_items=1, workers=size)
         self.fetch = Batcher("fetching", read, max_items=1, workers=size)
         self.record = Batcher("registry", record, max_items=16 * size)

@@ -9,28 +9,21 @@ from typing import Generic, NamedTuple, TypeVar
 from opentelemetry.trace import SpanContext
 
 from oncopinion.platform import calls, metrics, tracing
-from oncopinion.platform.errors import OverloadedError, as_typed
+from oncopinion.platform.errors import as_typed
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # A large item travels alone, so that a batch fits in a message and small items do not wait on it.
 _BATCH_BYTES = 1 << 21
-# Without this, an overloaded queue would work only on items that expire before they are done.
-_LONGEST_WAIT = 0.75
 
 
 class _Waiting(NamedTuple, Generic[Item, Result]):
     item: Item
     size: int
     deadline: calls.Deadline | None
-    since: float
     traces: tuple[SpanContext, ...]
     future: asyncio.Future[Result]
-
-    def is_stale(self, now: float) -> bool:
-        due = self.deadline
-        return due is not None and now - self.since > _LONGEST_WAIT * (due.end - self.since)
 
 
 class Batcher(Generic[Item, Result]):
@@ -43,8 +36,10 @@ class Batcher(Generic[Item, Result]):
         *,
         max_items: int,
         workers: int = 1,
+        pause: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        self._name, self._run = name, run
+        """`pause` is awaited before each batch is taken."""
+        self._run, self._pause = run, pause
         self._max_items = max_items
         self._idle_workers = workers
         self._starting = False
@@ -58,7 +53,7 @@ class Batcher(Generic[Item, Result]):
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         future.add_done_callback(self._withdraw)
         self._queue[future] = _Waiting(
-            item, size, calls.deadline.get(), time.monotonic(), tracing.traces.get(), future
+            item, size, calls.deadline.get(), tracing.traces.get(), future
         )
         self._depth.inc()
         self._wake_worker()
@@ -82,30 +77,30 @@ class Batcher(Generic[Item, Result]):
             task.add_done_callback(self._tasks.discard)
 
     async def _work(self) -> None:
-        self._starting = False
         calls.caller.set(None)  # A batch is of several callers.
         try:
-            while batch := self._take():
-                self._wake_worker()
-                await self._settle(batch)
+            while self._queue:
+                self._starting = True
+                if self._pause:
+                    await self._pause()
+                self._starting = False
+                if batch := self._take():
+                    self._wake_worker()
+                    await self._settle(batch)
                 # `run` may never have yielded, and its callers are waiting to go on.
                 await asyncio.sleep(0)
         finally:
+            self._starting = False
             self._idle_workers += 1
 
     def _take(self) -> list[_Waiting[Item, Result]]:
         batch: list[_Waiting[Item, Result]] = []
-        size, now, depth = 0, time.monotonic(), len(self._queue)
+        size, depth = 0, len(self._queue)
         while self._queue and len(batch) < self._max_items:
             if batch and size + next(iter(self._queue.values())).size > _BATCH_BYTES:
                 break
             future, waiting = self._queue.popitem(last=False)
-            if future.done():
-                continue
-            if self._queue and waiting.is_stale(now):
-                problem = f"the call waited too long for {self._name}; try again shortly"
-                future.set_exception(OverloadedError(problem))
-            else:
+            if not future.done():
                 batch.append(waiting)
                 size += waiting.size
         self._depth.dec(depth - len(self._queue))

@@ -57,9 +57,9 @@ class PeerEntrance:
     def trace(self, metadata: Mapping[str, Any]) -> None:
         tracing.resume(metadata.get(tracing.KEY, b""))
 
-    def place_for(self, caller: Caller | None) -> Place:
+    def place_for(self, caller: Caller | None, seconds: float) -> Place:
         """The gateway has held the user to a share already."""
-        return self._admission.admit()
+        return self._admission.admit(seconds)
 
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float

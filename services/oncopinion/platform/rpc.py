@@ -16,6 +16,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from oncopinion.platform import calls
 from oncopinion.platform.admission import Place
+from oncopinion.platform.arrivals import arrivals
 from oncopinion.platform.errors import (
     DeadlineExceededError,
     InputError,
@@ -48,7 +49,7 @@ class Entrance(Protocol):
 
     def trace(self, metadata: Mapping[str, Any]) -> None: ...
 
-    def place_for(self, caller: Caller | None) -> Place: ...
+    def place_for(self, caller: Caller | None, seconds: float) -> Place: ...
 
     async def call(
         self, method: MethodDescriptor, receive: Receive, caller: Caller | None, seconds: float
@@ -80,12 +81,16 @@ def grpc_handlers(
     """All are streams of bytes, as on the wire, so that no stranger's message is taken in."""
 
     async def handle(method: MethodDescriptor, _: object, context: Any) -> Any:
+        arrivals.count += 1
+        arrivals.under_way += 1
         try:
             metadata = dict(context.invocation_metadata())
             try:
                 entrance = started.result() if started.done() else await once_started()
                 caller = await entrance.admit(method, metadata, context)
-                place = entrance.place_for(caller)
+                left = context.time_remaining()
+                seconds = default_seconds if left is None else left
+                place = entrance.place_for(caller, seconds)
             except Exception as error:
                 return await observed(service, method, _fail(error))
             with place:
@@ -94,6 +99,8 @@ def grpc_handlers(
                 return await observed(service, method, work)
         except Exception as error:
             await context.abort_with_status(to_status(as_typed(error)))
+        finally:
+            arrivals.under_way -= 1
 
     async def once_started() -> Entrance:
         if not (await asyncio.wait([started], timeout=_PATIENCE_SECONDS))[0]:
@@ -109,13 +116,11 @@ def grpc_handlers(
         caller: Caller | None,
         place: Place,
     ) -> Any:
-        left, receive = context.time_remaining(), partial(_receive, method, context, place)
+        receive = partial(_receive, method, context, place)
         if method.client_streaming:
             await context.send_initial_metadata([(ADMITTED, "yes")])
         try:
-            return await entrance.call(
-                method, receive, caller, default_seconds if left is None else left
-            )
+            return await entrance.call(method, receive, caller, place.seconds)
         except OncopinionError as error:
             if method.client_streaming and not isinstance(error, TooLargeError):
                 place.let_go()

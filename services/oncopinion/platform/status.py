@@ -1,6 +1,7 @@
 """Typed errors as gRPC statuses, and back."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -39,8 +40,13 @@ def code_of(error: errors.OncopinionError) -> grpc.StatusCode:
 
 
 def to_status(error: errors.OncopinionError) -> grpc.Status:
-    status = status_pb2.Status(code=code_of(error).value[0], message=str(error)[:_LONGEST_MESSAGE])
-    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
+    return _status(code_of(error), error.reason, str(error)[:_LONGEST_MESSAGE])
+
+
+@lru_cache(64)  # Refusals come in floods.
+def _status(code: grpc.StatusCode, reason: str, message: str) -> grpc.Status:
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN))
     return rpc_status.to_status(status)
 
 
@@ -60,6 +66,8 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.OncopinionError:
             return errors.UnavailableError(
                 f"TLS with {peer} failed; check the certificates, their names and the CA"
             )
+        if code == grpc.StatusCode.CANCELLED:
+            return errors.UnavailableError(f"{peer} dropped the call; it is stopping, or flooded")
         return errors.UnavailableError(
             f"{peer} cannot be reached; is it running, with the same TLS settings?"
         )

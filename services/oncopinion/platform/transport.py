@@ -10,6 +10,8 @@ from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.limits import MAX_MESSAGE_BYTES
 from oncopinion.platform.settings import Settings
 
+_LEAST_PENDING = 512
+
 
 def host_and_port(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
@@ -33,6 +35,7 @@ def spelled(host: str, port: int) -> str:
 
 
 def new_server(settings: Settings) -> grpc.aio.Server:
+    pending = max(settings.load.max_calls, _LEAST_PENDING)
     options = {
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -41,6 +44,9 @@ def new_server(settings: Settings) -> grpc.aio.Server:
         "grpc.absolute_max_metadata_size": 64 << 10,
         # Callers then look the name up again, and find new replicas. Their calls are not cut.
         "grpc.max_connection_age_ms": round(settings.connection_seconds * 1000),
+        # Calls that wait to be accepted. gRPC cancels the rest itself, in a flood beyond refusing.
+        "grpc.server.max_pending_requests": pending,
+        "grpc.server.max_pending_requests_hard_limit": pending,
         # A caller that has gone must not keep its places. Callers may ping as often as they like.
         "grpc.keepalive_time_ms": 60_000,
         "grpc.http2.max_ping_strikes": 0,

@@ -38,7 +38,7 @@ class Site:
     def place_for(self, request: Request, caller: Caller) -> Place:
         """Held while a request is read and answered."""
         self.entrance.trace(request.headers)
-        return self.entrance.place_for(caller)
+        return self.entrance.place_for(caller, self.settings.default_timeout_seconds)
 
     async def call(self, request: Message, caller: Caller) -> Any:
         """As over gRPC: authorized, and audited."""
