@@ -176,7 +176,7 @@ def test_alarms_reach_the_command_and_the_metrics_and_end_with_their_version(loc
     said = " ".join(local_site.cli("model", "monitor").stdout.split())
     (found,) = json.loads(local_site.cli("model", "monitor", NAME, "--json").stdout)["models"]
 
-    assert f"{NSCLC}: 20% to 100%" in said
+    assert f"{NSCLC}: 100%, usually 20%" in said
     assert "DEGRADED over 50 confirmed" in said
     assert "breast-ultrasound version 1 Drift is not measured yet: 0 patient(s)" in said
     assert (found["outcomes"]["accuracy"], found["outcomes"]["degraded"]) == (0, True)

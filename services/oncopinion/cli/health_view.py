@@ -37,7 +37,7 @@ def _drift(health: pb.Health) -> Iterator[RenderableType]:
         cells = ["", "", "too few patients"]
         if drift.bins:
             most = max(drift.bins, key=lambda one: abs(one.seen - one.usual))
-            change = f"{most.name}: {most.usual:.0%} to {most.seen:.0%}"
+            change = f"{most.name}: {most.seen:.0%}, usually {most.usual:.0%}"
             cells = [f"{drift.distance:.2f}", f"{drift.limit:.2f}", change]
         row = map(plain, (drift.signal, str(drift.patients), *cells))
         listing.add_row(*row, style=_ALARM if drift.drifting else "")
