@@ -1,0 +1,1 @@
+../../helm/oncopinion/files/alerts.yaml
