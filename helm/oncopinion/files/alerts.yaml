@@ -61,7 +61,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.service }} keeps refusing calls at its limit of {{ $labels.reason }}."
-          remedy: For `calls` or `bytes`, add replicas; for `rate`, slow the caller or raise `load.calls_per_second`.
+          remedy: For `rate`, slow the caller or raise `load.calls_per_second`; for any other reason, add replicas.
 
       - alert: OncopinionSlow
         expr: |
