@@ -91,6 +91,9 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "-m", "immediate", "stop")
 
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, name="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 

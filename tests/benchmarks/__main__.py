@@ -14,6 +14,7 @@ from tests.benchmarks.board import time_the_board
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
+from tests.benchmarks.sizing import costs
 from tests.conftest import SHARED
 
 
@@ -84,12 +85,17 @@ def overload():
     show(("Flood", "Memory; peak"), load.flood_of_large_messages())
 
 
+def sizing():
+    titles, *rows = costs()
+    show(titles, rows)
+
+
 def soak():
     show(("Opinions", "Memory"), load.soak())
 
 
 if __name__ == "__main__":
     output.print(f"{platform.machine()}, {os.cpu_count()} cores")
-    for part in (peers, limits, interfaces, board, audit, overload, soak):
+    for part in (peers, limits, interfaces, board, audit, overload, sizing, soak):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -8,13 +8,17 @@ import statistics
 import time
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import grpc
 import uvloop
 
+from oncopinion.client import Client
+from oncopinion.platform.settings import Settings
 from oncopinion.v1.gateway_pb2 import AskRequest
 from tests.benchmarks.interfaces import synthetic_reports, synthetic_scans
 from tests.conftest import RunningService
@@ -118,34 +122,46 @@ def overload():
             )
 
 
-def reports_beside_images():
-    reports = synthetic_reports(200, 7, with_panel=False)
-    loads = {
-        "nothing": ([], 0, 0),
-        "8 callers' images": (synthetic_scans(8, 1), 8, 150),
-        "4 callers' loops of 47 MB": (synthetic_scans(2, 100), 4, 8),
-    }
+def _send_images(address, home, frames, callers, ready):
+    scans = synthetic_scans(2, frames)
 
-    async def both(service, images, callers, count):
-        heavy = asyncio.create_task(Caller(service, images).at_once(callers, count))
-        light = await Caller(service, reports).at_rate(20, 8)
-        await heavy
-        return light
+    def send(client):
+        for scan in itertools.cycle(scans):
+            client.ask(scan)
+            ready.set()
+
+    with Client(address, settings=Settings(home=home)) as client, ThreadPoolExecutor() as pool:
+        list(pool.map(send, [client] * callers))
+
+
+def reports_beside_images():
+    reports, spawning = synthetic_reports(200, 7, with_panel=False), get_context("spawn")
+
+    def latency():
+        caller = uvloop.run(Caller(service, reports).at_rate(20, 10))
+        assert len(caller.times("OK")) == len(caller.outcomes)
+        return _percentiles(caller.times("OK"))
 
     with _pinned() as service:
-        for name, load in loads.items():
-            uvloop.run(Caller(service, reports + load[0][:1]).at_once(1, len(reports) + 1))
-            light = uvloop.run(both(service, *load))
-            assert len(light.times("OK")) == len(light.outcomes)
-            yield name, _percentiles(light.times("OK"))
+        uvloop.run(Caller(service, reports).at_once(1, 20))
+        yield "nothing", latency()
+        for name, frames in {"single images": 1, "loops of 47 MB": 100}.items():
+            arguments = service.address, service.home, frames, 4, (ready := spawning.Event())
+            (sender := spawning.Process(target=_send_images, args=arguments)).start()
+            try:
+                ready.wait()
+                yield f"4 callers' {name}", latency()
+            finally:
+                sender.kill()
 
 
 def flood_of_large_messages():
-    with _pinned() as service:
-        before, caller = megabytes(service), Caller(service, [b"\0" * (100 << 20)])
-        uvloop.run(caller.at_once(40, 80))
+    with _pinned(load={"max_mebibytes": 128}) as service:
+        before, caller = megabytes(service), Caller(service, [b"\0" * (32 << 20)])
+        uvloop.run(caller.at_once(40, 200))
         refused, peak = len(caller.times("RESOURCE_EXHAUSTED")), megabytes(service, "VmHWM")
-        yield f"40 callers, 100 MB each; {refused} of 80 refused", f"{before:.0f}; {peak:.0f} MB"
+        name = f"40 callers, 32 MiB each, 128 allowed; {refused} of 200 refused"
+        yield name, f"{before:.0f}; {peak:.0f} MB"
 
 
 def soak():

@@ -1,7 +1,9 @@
 """Limits, lanes, cancellation and draining. A pipe in place of an image holds its calls up."""
 
 import os
+import queue
 import signal
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
@@ -62,9 +64,9 @@ def small(tmp_path_factory):
         assert service.total("bytes_in_flight") == service.total("queue_depth") == 0
 
 
-def test_images_get_half_of_the_places_and_hold_up_no_report(small):
+def test_images_get_a_part_of_the_places_and_hold_up_no_report(small):
     with images_held_up(small), asking(small) as ask, small.client(retries=0) as client:
-        calls = [ask(SCAN.read_bytes()) for _ in range(11)]
+        calls = [ask(SCAN.read_bytes()) for _ in range(9)]
         eventually(lambda: sum(call.done() for call in calls) == 3)
 
         assert {c.code() for c in calls if c.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
@@ -91,7 +93,23 @@ def test_bytes_are_bounded_and_the_client_waits_for_room(small):
         assert waiting.result().assessments
 
 
-def test_a_caller_past_its_rate_is_refused_over_grpc_and_http_and_others_are_not(local_site):
+def test_a_message_that_does_not_come_is_taken_to_be_large_and_holds_up_no_other(small):
+    token, never = (small.home / "token").read_text(), queue.Queue()
+    with grpc.insecure_channel(small.address) as channel, small.client(retries=0) as client:
+        ask = channel.stream_unary("/oncopinion.v1.GatewayService/Ask")
+        calls = [
+            ask.future(iter(never.get, None), metadata=[("authorization", f"Bearer {token}")])
+            for _ in range(8)
+        ]
+
+        assert client.ask(EXAMPLE).assessments
+        eventually(lambda: sum(call.done() for call in calls) == 7)
+        assert {c.code() for c in calls if c.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
+    for _ in calls:
+        never.put(None)
+
+
+def test_a_caller_past_its_rate_is_refused_over_grpc_and_http(local_site):
     with local_site.serve(load={"calls_per_second": 0.001}) as service:
         with service.client(retries=0) as client:
             client.models()
@@ -117,7 +135,7 @@ def test_no_order_of_calls_passes_a_limit_or_leaks_a_place(events):
         heavy = [place.charged for place in places if place.charged]
 
         assert len(places) <= 8
-        assert sum(place.whose == ("", actor) for place in places) <= 6
+        assert max(Counter(id(place.account) for place in places).values(), default=0) <= 6
         assert len(heavy) <= 4
         assert sum(heavy) <= 4 << 20
         if leaving < len(places):
@@ -125,7 +143,8 @@ def test_no_order_of_calls_passes_a_limit_or_leaks_a_place(events):
     for place in places:
         admission.release(place)
 
-    assert (admission._calls, admission._bytes, admission._by_caller) == (0, 0, {})
+    assert (admission._calls, admission._bytes) == (0, 0)
+    assert not any(one.calls or one.heavy or one.size for one in admission._users.values())
 
 
 def test_a_call_that_would_expire_in_the_queue_is_refused_at_once(monkeypatch):

@@ -1,8 +1,10 @@
 """How much a replica takes on. What is past a limit is refused before any work is done."""
 
+import asyncio
 import time
-from collections import Counter, deque
+from collections import deque
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NoReturn, Self
 
@@ -15,12 +17,34 @@ from oncopinion.platform.sections import LoadSettings
 from oncopinion.v1.registry_pb2 import Caller
 
 _REMEMBERED_CALLERS = 10_000
-_ONE_CALLERS_SHARE, _HEAVY_SHARE = 0.75, 0.5
+_ONE_USERS_SHARE, _HEAVY_SHARE = 0.75, 0.5
+_FIRST_MESSAGES_AT_ONCE = 6
 _A_QUEUE, _SAMPLES, _LONGEST_WAIT = 16, 9, 0.4
 
-_Whose = tuple[str, str] | None
-
 held: ContextVar["Place | None"] = ContextVar("held", default=None)
+
+
+@dataclass(slots=True)
+class _Account:
+    """What one user has under way, or all the other services together."""
+
+    share: float
+    tokens: float
+    counted: float = field(default_factory=lambda: time.monotonic())
+    calls: int = 0
+    heavy: int = 0
+    size: int = 0
+    turns: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_FIRST_MESSAGES_AT_ONCE)
+    )
+
+    def spend(self, rate: float) -> bool:
+        """From a token bucket that holds one second's calls."""
+        before, self.counted = self.counted, time.monotonic()
+        self.tokens = min(self.tokens + (self.counted - before) * rate, max(rate, 1))
+        allowed = self.tokens >= 1
+        self.tokens -= allowed
+        return allowed
 
 
 class _Lane:
@@ -41,74 +65,78 @@ class _Lane:
 
     def leave(self, place: "Place") -> None:
         since, position = self.places.pop(place)
-        if position >= _A_QUEUE:
-            self._waits.append((time.monotonic() - since) / position)
-        elif not self.places:
+        if not self.places:
             self._waits.clear()
+        elif position >= _A_QUEUE:
+            self._waits.append((time.monotonic() - since) / position)
 
 
 class Admission:
-    """Heavy calls get a part of the places, and so does one caller, so that neither takes all."""
+    """Heavy calls get a part of the places, and one user a part of each limit."""
 
     def __init__(self, service: str, limits: LoadSettings) -> None:
         self._service, self._limits = service, limits
         self._calls, self._bytes = 0, 0
-        self._by_caller: Counter[_Whose] = Counter()
         self._light, self._heavy = _Lane(), _Lane()
-        self._allowances: LRUCache[_Whose, tuple[float, float]] = LRUCache(_REMEMBERED_CALLERS)
+        self._services = _Account(share=1, tokens=0)
+        self._users: LRUCache[tuple[str, str], _Account] = LRUCache(_REMEMBERED_CALLERS)
         metrics.CALLS.labels(service).set_function(lambda: self._calls)
         metrics.BYTES.labels(service).set_function(lambda: self._bytes)
         reasons = "calls", "bytes", "rate", "deadline"
         self._shed = {reason: metrics.SHED.labels(service, reason) for reason in reasons}
 
     def admit(self, seconds: float, user: Caller | None = None) -> "Place":
-        whose, most = user and (user.organization, user.actor), self._limits.max_calls
-        if self._calls >= most or (whose and self._by_caller[whose] >= most * _ONE_CALLERS_SHARE):
+        account, limits = self._account_of(user) if user else self._services, self._limits
+        if self._calls >= limits.max_calls or account.calls >= limits.max_calls * account.share:
             self._refuse("calls", "has too many calls under way")
         self._require_time(self._light, seconds)
-        if whose:
-            self._spend(whose)
+        if user and not account.spend(limits.calls_per_second):
+            self._refuse("rate", f"takes {limits.calls_per_second:g} calls a second from a caller")
         self._calls += 1
-        self._by_caller[whose] += 1
-        self._light.join(place := Place(self, whose, seconds))
+        account.calls += 1
+        self._light.join(place := Place(self, account, seconds))
         return place
 
     def weigh(self, place: "Place", size: int) -> None:
         """The oldest heavy call may pass the limit, or a very large one could never finish."""
+        account, room = place.account, self._limits.max_mebibytes << 20
         if place not in self._heavy.places:
-            self._light.places.pop(place, None)
-            if len(self._heavy.places) >= self._limits.max_calls * _HEAVY_SHARE:
-                self._refuse("calls", "has too many images and large documents under way")
-            self._require_time(self._heavy, place.seconds)
-            self._heavy.join(place)
-        self._bytes += size - place.charged
-        grown, place.charged = size > place.charged, size
-        full = self._bytes > self._limits.max_mebibytes << 20
-        if grown and full and next(iter(self._heavy.places)) is not place:
+            self._make_heavy(place)
+        more, place.charged = size - place.charged, size
+        self._bytes += more
+        account.size += more
+        full = self._bytes > room or account.size > room * account.share
+        if more > 0 and full and next(iter(self._heavy.places)) is not place:
             self._refuse("bytes", "holds too many bytes of other calls")
 
     def release(self, place: "Place") -> None:
         self._calls -= 1
         self._bytes -= place.charged
+        place.account.calls -= 1
+        place.account.size -= place.charged
+        place.account.heavy -= place in self._heavy.places
         for lane in (self._light, self._heavy):
             if place in lane.places:
                 lane.leave(place)
-        self._by_caller[place.whose] -= 1
-        if not self._by_caller[place.whose]:
-            del self._by_caller[place.whose]
+
+    def _account_of(self, user: Caller) -> _Account:
+        if not (account := self._users.get(name := (user.organization, user.actor))):
+            tokens = max(self._limits.calls_per_second, 1)
+            account = self._users[name] = _Account(_ONE_USERS_SHARE, tokens)
+        return account
+
+    def _make_heavy(self, place: "Place") -> None:
+        account, most = place.account, self._limits.max_calls * _HEAVY_SHARE
+        self._light.places.pop(place, None)
+        if len(self._heavy.places) >= most or account.heavy >= most * account.share:
+            self._refuse("calls", "has too many images and large documents under way")
+        self._require_time(self._heavy, place.seconds)
+        self._heavy.join(place)
+        account.heavy += 1
 
     def _require_time(self, lane: _Lane, seconds: float) -> None:
         if lane.is_too_long_for(seconds):
             self._refuse("deadline", "has too long a queue for this call's deadline")
-
-    def _spend(self, whose: _Whose) -> None:
-        """A token bucket that holds one second's calls."""
-        rate, now = self._limits.calls_per_second, time.monotonic()
-        left, since = self._allowances.get(whose, (max(rate, 1), now))
-        left = min(left + (now - since) * rate, max(rate, 1))
-        if left < 1:
-            self._refuse("rate", f"takes {rate:g} calls a second from one caller")
-        self._allowances[whose] = left - 1, now
 
     def _refuse(self, reason: str, problem: str) -> NoReturn:
         self._shed[reason].inc()
@@ -118,9 +146,10 @@ class Admission:
 class Place:
     """One call's place, for the length of a `with` block."""
 
-    def __init__(self, admission: Admission, whose: _Whose, seconds: float) -> None:
-        self._admission, self.whose, self.seconds = admission, whose, seconds
+    def __init__(self, admission: Admission, account: _Account, seconds: float) -> None:
+        self._admission, self.account, self.seconds = admission, account, seconds
         self._received = self.charged = 0
+        self._has_turn = False
 
     def __enter__(self) -> Self:
         self._token = held.set(self)
@@ -129,6 +158,16 @@ class Place:
     def __exit__(self, *_: object) -> None:
         held.reset(self._token)
         self._admission.release(self)
+
+    async def take_turn(self) -> None:
+        """To receive a first message."""
+        if not self._received:
+            self._has_turn = await self.account.turns.acquire()
+
+    def end_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self.account.turns.release()
 
     def receive(self, size: int) -> None:
         self._received += size

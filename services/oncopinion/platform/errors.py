@@ -124,6 +124,12 @@ def as_typed(error: Exception) -> OncopinionError:
     return InternalError(f"unexpected error; the server's log has incident {incident}")
 
 
+def forget_frames(error: BaseException | None) -> None:
+    """They hold the request, and the error itself, so only a rare full collection frees them."""
+    while error:
+        error.__traceback__, error = None, error.__context__
+
+
 def to_failure(error: Exception) -> Failure:
     typed = as_typed(error)
     return Failure(reason=typed.reason, message=str(typed))

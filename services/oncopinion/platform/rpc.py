@@ -4,14 +4,13 @@ That of a client stream takes an asynchronous iterator of requests.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from oncopinion.platform import calls
@@ -19,14 +18,14 @@ from oncopinion.platform.admission import Place
 from oncopinion.platform.arrivals import arrivals
 from oncopinion.platform.errors import (
     DeadlineExceededError,
-    InputError,
     OncopinionError,
-    OverloadedError,
     TooLargeError,
     UnavailableError,
     as_typed,
+    forget_frames,
 )
 from oncopinion.platform.observing import observed
+from oncopinion.platform.receiving import receive_request
 from oncopinion.platform.status import to_status
 from oncopinion.v1.registry_pb2 import Caller
 
@@ -37,7 +36,6 @@ Receive = Callable[[], Awaitable[Any]]
 ADMITTED = "oncopinion-admitted"
 
 _PATIENCE_SECONDS = 10
-_ARRIVING_SECONDS, _ARRIVING_BYTES = 0.25, 32 << 20
 
 
 class Entrance(Protocol):
@@ -98,9 +96,11 @@ def grpc_handlers(
                 work = answer(method, context, entrance, caller, place)
                 return await observed(service, method, work)
         except Exception as error:
-            await context.abort_with_status(to_status(as_typed(error)))
+            status = to_status(as_typed(error))
+            forget_frames(error)
         finally:
             arrivals.under_way -= 1
+        return await context.abort_with_status(status)
 
     async def once_started() -> Entrance:
         if not (await asyncio.wait([started], timeout=_PATIENCE_SECONDS))[0]:
@@ -116,7 +116,7 @@ def grpc_handlers(
         caller: Caller | None,
         place: Place,
     ) -> Any:
-        receive = partial(_receive, method, context, place)
+        receive = partial(receive_request, method, context, place)
         if method.client_streaming:
             await context.send_initial_metadata([(ADMITTED, "yes")])
         try:
@@ -140,55 +140,6 @@ def grpc_handlers(
 
 async def _fail(error: Exception) -> None:
     raise error
-
-
-async def _receive(method: MethodDescriptor, context: Any, place: Place) -> Any:
-    async def message() -> Any:
-        if (content := await _read(context, place)) is grpc.aio.EOF:
-            return None
-        place.receive(len(content))
-        try:
-            return GetMessageClass(method.input_type).FromString(content)
-        except DecodeError:
-            raise InputError(f"a message is not a valid {method.input_type.name}") from None
-
-    async def messages() -> AsyncIterator[Any]:
-        while (one := await message()) is not None:
-            yield one
-
-    if method.client_streaming:
-        return messages()
-    if (request := await message()) is None:
-        raise InputError("no message was sent")
-    return request
-
-
-async def _read(context: Any, place: Place) -> Any:
-    """gRPC gives a message's size only once it is whole, so a slow one is taken to be large."""
-    loop, refusal = asyncio.get_running_loop(), None
-    timer: asyncio.TimerHandle
-
-    def look_again() -> None:
-        """A stall of the event loop must not make a small message look slow."""
-        nonlocal timer
-        timer = loop.call_later(_ARRIVING_SECONDS, weigh)
-
-    def weigh() -> None:
-        nonlocal refusal
-        try:
-            place.expect(_ARRIVING_BYTES)
-        except OverloadedError as error:
-            refusal = error
-            scope.reschedule(0)
-
-    timer = loop.call_later(_ARRIVING_SECONDS, look_again)
-    try:
-        async with asyncio.timeout(None) as scope:
-            return await context.read()
-    except TimeoutError as error:
-        raise refusal or error from None
-    finally:
-        timer.cancel()
 
 
 async def _drain(context: Any) -> None:

@@ -72,6 +72,7 @@ def web_app(site: Site) -> ASGIApp:
                 )
             except Exception as raised:
                 error = errors.as_typed(raised)
+                errors.forget_frames(raised)
             if for_people:
                 return page(
                     "error.html", cookies.session(request), status_of(error), error=error, files=[]
