@@ -38,7 +38,7 @@ def _together(client, documents):
 def costs():
     """Milliseconds of CPU for each opinion, and the bytes that it adds to the database."""
     workloads = {
-        "410 genes listed, one at a time": (
+        "410 genes listed, alone": (
             _one_by_one,
             synthetic_reports(300, 7, with_panel=True),
         ),

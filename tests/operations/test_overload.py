@@ -71,8 +71,8 @@ def test_images_get_a_part_of_the_places_and_hold_up_no_report(small):
 
         assert {c.code() for c in calls if c.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
         assert client.ask(EXAMPLE).assessments[0].prediction.classes
-        with pytest.raises(errors.OverloadedError, match="too many images"):
-            client.ask(SCAN)
+        assert ask(EXAMPLE.read_bytes()).result().opinion.assessments
+        assert "too many images" in ask(SCAN.read_bytes()).details()
         assert small.total("shed_total", reason="calls") >= 4
 
 
@@ -103,7 +103,7 @@ def test_a_message_that_does_not_come_is_taken_to_be_large_and_holds_up_no_other
         ]
 
         assert client.ask(EXAMPLE).assessments
-        eventually(lambda: sum(call.done() for call in calls) == 7)
+        eventually(lambda: sum(call.done() for call in calls) == 2)
         assert {c.code() for c in calls if c.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
     for _ in calls:
         never.put(None)

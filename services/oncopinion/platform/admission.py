@@ -18,7 +18,7 @@ from oncopinion.v1.registry_pb2 import Caller
 
 _REMEMBERED_CALLERS = 10_000
 _ONE_USERS_SHARE, _HEAVY_SHARE = 0.75, 0.5
-_FIRST_MESSAGES_AT_ONCE = 6
+_FIRST_MESSAGES_AT_ONCE, _SLOW_MESSAGES = 6, 64
 _A_QUEUE, _SAMPLES, _LONGEST_WAIT = 16, 9, 0.4
 
 held: ContextVar["Place | None"] = ContextVar("held", default=None)
@@ -76,6 +76,7 @@ class Admission:
 
     def __init__(self, service: str, limits: LoadSettings) -> None:
         self._service, self._limits = service, limits
+        self.room = limits.max_mebibytes << 20
         self._calls, self._bytes = 0, 0
         self._light, self._heavy = _Lane(), _Lane()
         self._services = _Account(share=1, tokens=0)
@@ -99,7 +100,7 @@ class Admission:
 
     def weigh(self, place: "Place", size: int) -> None:
         """The oldest heavy call may pass the limit, or a very large one could never finish."""
-        account, room = place.account, self._limits.max_mebibytes << 20
+        account, room = place.account, self.room
         if place not in self._heavy.places:
             self._make_heavy(place)
         more, place.charged = size - place.charged, size
@@ -172,19 +173,22 @@ class Place:
     def receive(self, size: int) -> None:
         self._received += size
         if self._received > LIGHT_BYTES or self.charged:
-            self.expect(0)
+            self.count_as_heavy()
 
     def let_go(self) -> None:
         """Of what it has received."""
         self._received = 0
         if self.charged:
-            self.expect(0)
+            self.count_as_heavy()
 
-    def expect(self, size: int) -> None:
-        """Counts the call as heavy, with `size` bytes on top of those it has until more come."""
-        self._admission.weigh(self, self._received + size)
+    def expect_much(self) -> None:
+        """Until the message has come."""
+        self._admission.weigh(self, self._received + self._admission.room // _SLOW_MESSAGES)
+
+    def count_as_heavy(self) -> None:
+        self._admission.weigh(self, self._received)
 
 
 def count_as_heavy() -> None:
     if place := held.get():
-        place.expect(0)
+        place.count_as_heavy()

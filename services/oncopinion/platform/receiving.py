@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from oncopinion.platform.admission import Place
 from oncopinion.platform.errors import InputError, OverloadedError
 
-_LOOK_SECONDS, _SLOW_BYTES = 0.25, 16 << 20
+_LOOK_SECONDS = 0.25
 
 
 async def receive_request(method: MethodDescriptor, context: Any, place: Place) -> Any:
@@ -52,7 +52,7 @@ async def _read(context: Any, place: Place) -> Any:
         nonlocal refusal
         place.end_turn()
         try:
-            place.expect(_SLOW_BYTES)
+            place.expect_much()
         except OverloadedError as error:
             refusal = error
             scope.reschedule(0)
