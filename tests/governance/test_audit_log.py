@@ -227,9 +227,10 @@ def test_the_commands_keep_and_check_checkpoints(local_site, tmp_path):
     line = local_site.cli("audit", "checkpoint").stdout
     kept.write_text(
         f"\ufeff2027-01-01 INFO checkpoint {line}\r\n\r\n{json.dumps(json.loads(line), indent=1)}"
+        f"\n{json.dumps({'level': 'INFO', 'message': f'checkpoint {line.strip()}'})}"
     )
 
-    assert "all 2 checkpoint(s)" in local_site.cli("audit", "verify", "--checkpoint", kept).stdout
+    assert "all 3 checkpoint(s)" in local_site.cli("audit", "verify", "--checkpoint", kept).stdout
     local_site.sql(
         "DELETE FROM model_steps WHERE sequence = 6", "DELETE FROM audit_log WHERE sequence = 6"
     )

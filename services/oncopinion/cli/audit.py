@@ -144,7 +144,7 @@ def read_checkpoints(paths: list[Path] | None) -> list[pb.Checkpoint]:
 def _checkpoints_in(path: Path) -> list[pb.Checkpoint]:
     """Text around them is passed over, such as the rest of a line of the registry's log."""
     try:
-        text = path.read_text("utf-8-sig")
+        text = path.read_text("utf-8-sig").replace('\\"', '"')  # As quoted in a JSON log.
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as such") from None
     checkpoints = []

@@ -4,6 +4,7 @@ import logging
 import ssl
 import time
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,10 +31,11 @@ class Certificates:
         mutual = isinstance(tls, ServiceTls)
         self.key_file, self.certificate_file = tls.key_file, tls.certificate_file
         self._ca_file = tls.ca_file if mutual else None
-        self._expiry = metrics.CERTIFICATE_EXPIRY.labels("service" if mutual else "gateway")
         self._seen = self._good = self._read()
         self._accept(self._good)
         self._looked = time.monotonic()
+        use = "service" if mutual else "gateway"
+        metrics.CERTIFICATE_EXPIRY.labels(use).set_function(self._expiry)
 
     def current(self) -> Pems:
         """The same object until there is a new set."""
@@ -47,6 +49,10 @@ class Certificates:
             except ConfigurationError as error:
                 _log.warning("the earlier certificate stays in use: %s", error)
         return self._good
+
+    def _expiry(self) -> float:
+        self.current()  # An idle replica has had no other reason to look.
+        return self._end.timestamp()
 
     def _read(self) -> Pems:
         try:
@@ -74,8 +80,12 @@ class Certificates:
             authorities(self._ca_file)
         if pems != self._read():
             raise ConfigurationError(f"{certificate} changed while it was read")
-        self._good = pems
-        self._expiry.set(end.timestamp())
+        self._good, self._end = pems, end
+
+
+@cache
+def certificates_of(tls: GatewayTls | ServiceTls) -> Certificates:
+    return Certificates(tls)
 
 
 def authorities(path: Path) -> bytes:

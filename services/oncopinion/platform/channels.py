@@ -8,7 +8,7 @@ from functools import partial
 import grpc
 import orjson
 
-from oncopinion.platform.certificates import Certificates, Pems, authorities
+from oncopinion.platform.certificates import Certificates, Pems, authorities, certificates_of
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.limits import MAX_MESSAGE_BYTES
 from oncopinion.platform.settings import Settings
@@ -76,7 +76,7 @@ def to_the_gateway(address: str, settings: Settings) -> Channels:
 def to_a_service(address: str, settings: Settings) -> Channels:
     if not (settings.service_tls or is_loopback(address)):
         raise ConfigurationError(f"{address} is not a loopback address; set `service_tls`")
-    own = Certificates(settings.service_tls) if settings.service_tls else None
+    own = certificates_of(settings.service_tls) if settings.service_tls else None
     return Channels(partial(_mutual, address, settings), own)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import grpc
 
-from oncopinion.platform.certificates import Certificates
+from oncopinion.platform.certificates import Certificates, certificates_of
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.limits import MAX_MESSAGE_BYTES
 from oncopinion.platform.settings import Settings
@@ -64,7 +64,7 @@ def listen(server: grpc.aio.Server, name: str, settings: Settings) -> str:
             f"authentication; set `{'` and `'.join(missing)}`"
         )
     tls = settings.gateway_tls if name == "gateway" else settings.service_tls
-    return bind(server, address, _credentials(Certificates(tls)) if tls else None)
+    return bind(server, address, _credentials(certificates_of(tls)) if tls else None)
 
 
 def bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredentials | None) -> str:

@@ -13,7 +13,7 @@ import uvicorn
 from oncopinion.gateway.entrance import UserEntrance
 from oncopinion.gateway.web.app import web_app
 from oncopinion.gateway.web.site import Site
-from oncopinion.platform.certificates import Certificates, Pems
+from oncopinion.platform.certificates import Certificates, Pems, certificates_of
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Settings
 from oncopinion.platform.transport import host_and_port, is_loopback, spelled
@@ -71,7 +71,7 @@ class WebServer:
                 server_header=False,
                 proxy_headers=False,
                 timeout_graceful_shutdown=math.ceil(self._settings.grace_seconds),
-                ssl_context_factory=(lambda *_: _renewing(Certificates(tls))) if tls else None,
+                ssl_context_factory=(lambda *_: _renewing(certificates_of(tls))) if tls else None,
             )
         )
         server.capture_signals = nullcontext  # type: ignore[assignment]
