@@ -8,12 +8,13 @@ from pathlib import Path
 import orjson
 
 from oncopinion.cli.terminal import output, table
-from tests.benchmarks import intake
+from tests.benchmarks import intake, load
 from tests.benchmarks.audit import time_audit
 from tests.benchmarks.board import time_the_board
 from tests.benchmarks.graph import compare_with_captum
 from tests.benchmarks.images import compare_images_with_captum
 from tests.benchmarks.interfaces import time_interfaces
+from tests.benchmarks.sizing import costs
 from tests.benchmarks.training import compare_with_masked_dense
 from tests.conftest import SHARED
 
@@ -83,8 +84,24 @@ def board():
     show(("Work", "Median", "Target"), rows)
 
 
+def overload():
+    titles = "Peak; offered", "Goodput", "Answers", "Refusals", "Memory; peak", "Other ends"
+    show(("Input", *titles), load.overload())
+    show(("Reports beside", "p50; p99"), load.reports_beside_images())
+    show(("Flood", "Memory; peak"), load.flood_of_large_messages())
+
+
+def sizing():
+    titles, *rows = costs()
+    show(titles, rows)
+
+
+def soak():
+    show(("Opinions", "Memory"), load.soak())
+
+
 if __name__ == "__main__":
     output.print(f"{platform.machine()}, {os.cpu_count()} cores")
-    for part in (peers, limits, interfaces, board, audit):
+    for part in (peers, limits, interfaces, board, audit, overload, sizing, soak):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -65,3 +65,21 @@ def test_a_failed_batch_is_an_incident_without_its_text_and_the_next_one_runs(ca
 
     assert message.split()[-1] in caplog.text
     assert "division by zero" not in message + caplog.text
+
+
+def test_a_batch_is_canceled_once_all_its_callers_have_gone():
+    async def scenario():
+        worker = Worker()
+        batcher = Batcher("test", worker, max_items=2)
+        first, second, third = (batcher.submit(item) for item in (1, 2, 4))
+        for future, batches in ((None, 1), (first, 1), (second, 2)):
+            if future:
+                future.cancel()
+            await asyncio.sleep(0.01)
+            for _ in range(9):
+                await asyncio.sleep(0)
+            assert len(worker.batches) == batches
+        worker.release.set()
+        assert await third == 0.25
+
+    asyncio.run(scenario())
