@@ -8,6 +8,7 @@ import pytest
 from oncopinion.bundle.omics.card import Input
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion_models.omics.knowledge import load_knowledge
+from oncopinion_models.omics.outcomes import read_covariate
 from oncopinion_models.omics.recipe import KnowledgeSource, Source, Target, load_recipe
 from oncopinion_models.omics.study import load_study
 from oncopinion_models.omics.tables import read_cohort
@@ -99,6 +100,32 @@ def test_a_cbioportal_study(tmp_path):
     )
     assert list(cohort.outcome.values) == [7.5, 9, 3]
     assert list(cohort.outcome.events) == [True, False, False]
+
+    used = meta("GENE_PANEL_MATRIX", "GENE_PANEL_MATRIX", "g.txt")
+    write(tmp_path, {"meta_g.txt": used, "g.txt": "SAMPLE_ID | mutations\nA1 | WXS\nB1 | SMALL\n"})
+    status = Target(kind="classes", column="os_status")
+    with pytest.raises(ConfigurationError, match="does not list the genes of SMALL"):
+        read_cohort(source, status, tmp_path)
+    write(tmp_path, {"data_gene_panel_small.txt": "stable_id: SMALL\ngene_list: KRAS"})
+    found = measured(read_cohort(source, status, tmp_path))
+    assert [gene for patient, layer, gene in found if (patient, layer) == ("B", "mutation")] == [
+        "KRAS"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("ER", ["Pos", "Neg"]),
+        ("sex", ["F", "M"]),
+        ("grade", ["G1", "G2"]),
+        ("stage", ["Stage IIB"]),
+        ("tumor size", ["1.4", "2.5"]),
+    ],
+)
+def test_a_covariate_that_serving_would_misread_is_refused(name, cells):
+    with pytest.raises(ConfigurationError, match="serving"):
+        list(read_covariate(name, cells))
 
 
 @pytest.mark.shared

@@ -27,6 +27,7 @@ _PROFILES: dict[Layer, tuple[str, ...]] = {
     "mirna": ("MRNA_EXPRESSION", "CONTINUOUS", "Z-SCORE"),
     "methylation": ("METHYLATION", "CONTINUOUS"),
 }
+_EXOMES = {"WXS", "WES", "WGS", "WXS/WGS"}
 _SILENT = {"silent", "intron", "igr", "rna", "3'utr", "5'utr", "3'flank", "5'flank"}
 
 
@@ -102,12 +103,18 @@ class Portal:
     def _panels(self) -> dict[str, set[str]]:
         """By sequenced sample. Empty where the folder does not list the panel's genes."""
         known = {
-            one.get("stable_id"): set(map(symbol, one.get("gene_list", "").split()))
+            one.get("stable_id", ""): set(map(symbol, one.get("gene_list", "").split()))
             for one in map(settings_in, self._folder.glob("*gene_panel*.txt"))
         }
         panels: dict[str, set[str]] = {}
         for path in self._files("GENE_PANEL_MATRIX", "GENE_PANEL_MATRIX"):
             used = read_columns(path)
+            names = set(used.get("mutations", [])) - {""}
+            if len(names) > 1 and (unknown := sorted(names - known.keys() - _EXOMES)):
+                raise ConfigurationError(
+                    f"the study mixes panels, and does not list the genes of {some(unknown)}; "
+                    "add each as data_gene_panel_NAME.txt"
+                )
             pairs = zip(column(used, "sample_id", path), used.get("mutations", []), strict=False)
             panels |= {sample: known.get(panel, set()) for sample, panel in pairs if panel}
         return panels

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncopinion.bundle.omics.card import Input
+from oncopinion.bundle.omics.covariates import key
 from oncopinion.platform.errors import ConfigurationError
 from oncopinion_models.omics.cohort import Outcome
 from oncopinion_models.omics.files import some
@@ -17,6 +18,15 @@ _EVENTS = dict.fromkeys(("1", "true", "yes", "deceased", "dead"), True) | dict.f
 )
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _MOST_CATEGORIES = 30
+# Serving gives these facts in one spelling, which a model trained on another would never match.
+_SPELLINGS = dict.fromkeys(
+    ("er", "pr", "her2"), ("positive|negative|[01]", "positive or negative")
+) | {
+    "sex": ("female|male", "female or male"),
+    "grade": ("[123]", "1, 2 or 3"),
+    "stage": ("[0-4]|(iv|i{1,3})[a-d]?[1-3]?", "0 to 4, or as in IIB"),
+}
+_LEAST_MEDIAN_MM = 8
 
 
 def _numbers(cells: list[str], title: str) -> NDArray[np.float64]:
@@ -64,7 +74,13 @@ def _is_event(cell: str, target: Target) -> bool:
 
 def read_covariate(name: str, cells: list[str]) -> Iterator[tuple[Input, NDArray[np.float64]]]:
     """A number, or a flag for each value. A test's result needs only the flag for `positive`."""
+    cells = ["" if cell.lower() == "equivocal" else cell for cell in cells]
     values = {cell.lower() for cell in cells} - {""}
+    pattern, wanted = _SPELLINGS.get(key(name), (".*", ""))
+    if odd := sorted(v for v in values if not re.fullmatch(pattern, v.removesuffix(".0"))):
+        raise ConfigurationError(f"`{name}` must be {wanted}, as in serving; it has {some(odd)}")
+    if key(name) == "tumorsize" and np.nanmedian(_numbers(cells, name)) < _LEAST_MEDIAN_MM:
+        raise ConfigurationError(f"`{name}` seems to be in cm; serving gives it in mm")
     if 2 * sum(bool(_NUMBER.fullmatch(value)) for value in values) >= len(values):
         yield Input(layer="clinical", name=name), _numbers(cells, name)
         return
