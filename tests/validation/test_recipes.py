@@ -48,6 +48,7 @@ def test_planted_pathways_are_found_and_shuffled_labels_give_nothing(tmp_path):
     assert checks.standing.stable == [CAUSE]
     assert len(checks.recovered) == 10
     assert np.mean(checks.recovered) >= 0.8
+    assert checks.planted_over_bar > 0
     assert checks.stable_when_shuffled == 0
     assert checks.score_when_shuffled.low < 0.5 < checks.score_when_shuffled.high
     assert (checks.drivers.found, checks.drivers.p < 0.01) == (3, True)

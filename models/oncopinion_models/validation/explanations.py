@@ -48,11 +48,12 @@ def check_pathways(fits: Fits, drivers: Collection[str]) -> PathwayChecks | None
     )
     noise = outcome.shuffled(others.stop)
     on_noise = [importance("one more shuffle", noise, seed)[0] for seed in seeds]
-    recovered = []
+    recovered, passed = [], 0
     for seed in range(plan.plantings if len(nodes) >= _FEWEST_NODES else 0):
         planted, labels = _plant(fits, seed)
-        top = trust.standing([importance("planted labels", labels, seed)[0]], null).top()
-        recovered += [name in top for name in planted]
+        found = trust.standing([importance("planted labels", labels, seed)[0]], null)
+        recovered += [name in found.top() for name in planted]
+        passed += len(set(planted) & set(found.stable))
     shuffled = _score(fits, noise)
     has_drivers = drivers and real_genes[0]
     return PathwayChecks(
@@ -64,6 +65,7 @@ def check_pathways(fits: Fits, drivers: Collection[str]) -> PathwayChecks | None
         if has_drivers
         else None,
         recovered=recovered,
+        planted_over_bar=passed,
         stable_when_shuffled=len(trust.standing(on_noise, null).stable),
         measure=shuffled.main.name,
         score_when_shuffled=shuffled.scores[MODEL][shuffled.main.name],

@@ -22,6 +22,7 @@ class PathwayChecks:
     shuffles: int
     drivers: Enrichment | None
     recovered: Sequence[bool]  # For each planted pathway: whether it reached the top ten.
+    planted_over_bar: int  # It shows how much a lack of stable pathways means.
     stable_when_shuffled: int
     measure: str
     score_when_shuffled: Figure
