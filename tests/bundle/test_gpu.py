@@ -24,7 +24,7 @@ from oncopinion.bundle.runtime import Graph
 from oncopinion.bundle.steps.encode import Encoder
 from oncopinion.bundle.steps.looking import ReaderOutputs
 from oncopinion.bundle.steps.views import working_picture
-from oncopinion.platform.errors import ConfigurationError, IntegrityError, OverloadedError
+from oncopinion.platform.errors import ConfigurationError, IntegrityError
 from oncopinion_models.genomic.check_cases import synthetic_cases
 from tests.benchmarks import gpu as benchmark
 from tests.governance.site import SCAN
@@ -135,7 +135,7 @@ def test_one_case_that_does_not_fit_is_refused_and_other_errors_are_not_retried(
     graph = Graph(parsed(wide + "{ logits = Expand(x, s) }"), "cpu", 1)
     outputs = namedtuple("Outputs", "logits")
 
-    with pytest.raises(OverloadedError, match="no memory"):
+    with pytest.raises(ConfigurationError, match="no memory"):
         graph.run(outputs, {"x": np.ones((3, 1), np.float32)})
     with pytest.raises(Exception, match="invalid dimensions"):
         graph.run(outputs, {"x": np.ones((3, 2), np.float32)})

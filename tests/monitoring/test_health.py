@@ -114,6 +114,7 @@ def test_an_outcome_is_a_patients_latest_diagnosis_beside_the_answer_that_stands
     assert [(m.month, m.score) for m in found.months] == [
         (f"{right.create_time.ToDatetime():%Y-%m}", found.outcomes)
     ]
+    assert not found.outcomes.HasField("expected_accuracy")
     assert (images.outcomes.patients, images.outcomes.accuracy) == (1, 1)
 
 

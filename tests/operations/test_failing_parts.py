@@ -10,7 +10,7 @@ from tests.board import cases
 from tests.conftest import EXAMPLE
 
 
-def test_a_failing_model_says_so_and_the_other_answer_stands(local_site):
+def test_a_failing_model_says_so_and_the_other_answer_stands(local_site, caplog):
     documents = cases.record(cases.LUNG), cases.scan()
     request = AskRequest(documents=[{"content": one} for one in documents], reuse=True)
     with local_site.client() as client:
@@ -22,6 +22,8 @@ def test_a_failing_model_says_so_and_the_other_answer_stands(local_site):
         failed, answered = opinion.assessments
         assert failed.model.name == "breast-ultrasound"
         assert failed.abstention.reason == ABSTENTION_REASON_MODEL_FAILED
+        assert opinion.warnings == ["breast-ultrasound failed, so this opinion is incomplete."]
+        assert "breast-ultrasound version 1 failed" in caplog.text
         assert answered.explanation == client.ask(documents[0]).assessments[0].explanation
         assert b"says nothing about the patient" in client.report(opinion.id)
         assert b"says nothing about the patient" in client.fhir(opinion.id)

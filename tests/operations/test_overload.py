@@ -162,10 +162,11 @@ def test_a_call_that_would_expire_in_the_queue_is_refused_at_once(monkeypatch):
 
 
 def test_a_cancellation_and_a_deadline_reach_inference(local_site):
-    (metrics,) = addresses(1)
+    metrics, front = addresses(2)
 
     def own(name):
-        return {"metrics_address": metrics} if name == "inference" else {}
+        address = {"inference": metrics, "gateway": front}.get(name)
+        return {"metrics_address": address} if address else {}
 
     def under_way():
         return total(metrics, "oncopinion_calls_in_flight")
@@ -173,17 +174,18 @@ def test_a_cancellation_and_a_deadline_reach_inference(local_site):
     with five_services(local_site.home, own) as five, images_held_up(five["gateway"]):
         with asking(five["gateway"]) as ask:
             call = ask(SCAN.read_bytes())
-            eventually(under_way)
+            eventually(lambda: total(metrics, "oncopinion_bytes_in_flight"))  # So it is heavy.
             call.cancel()
             eventually(lambda: not under_way(), 30)
         assert total(metrics, "oncopinion_rpc_seconds_count", code="CANCELLED") == 1
 
         with (
-            five["gateway"].client(timeout=1) as client,
+            five["gateway"].client(timeout=2) as client,
             pytest.raises(errors.DeadlineExceededError),
         ):
             client.ask(SCAN)
         eventually(lambda: not under_way(), 30)
+        eventually(lambda: total(front, "oncopinion_rpc_seconds_count", code="DEADLINE_EXCEEDED"))
 
 
 def test_on_sigterm_a_replica_turns_unready_and_still_answers(local_site):

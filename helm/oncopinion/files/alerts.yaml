@@ -42,6 +42,11 @@ groups:
               oncopinion_rpc_seconds_count{job="oncopinion", code="DATA_LOSS"} > 0
               unless oncopinion_rpc_seconds_count{job="oncopinion", code="DATA_LOSS"} offset 30m
             )
+            or increase(oncopinion_assessments_total{job="oncopinion", reason="INTEGRITY"}[30m]) > 0
+            or (
+              oncopinion_assessments_total{job="oncopinion", reason="INTEGRITY"} > 0
+              unless oncopinion_assessments_total{job="oncopinion", reason="INTEGRITY"} offset 30m
+            )
           )
         labels: {severity: critical}
         annotations:
@@ -134,7 +139,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} version {{ $labels.version }} fails on over 1% of its cases."
-          remedy: Read the incidents in inference's log, and roll back if they began with this version.
+          remedy: Read the causes in the gateway's log and any incidents in inference's, and roll back if they began with this version.
 
       - alert: OncopinionModelAbstaining
         expr: |

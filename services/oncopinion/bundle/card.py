@@ -14,8 +14,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _HEDGED = re.compile(
-    r"\b(no|not|without|negative|excluded|or|vs|versus|potential)\b|\?|"
-    r"possibl|probabl|likely|susp[ei]c|(non|pre).?(malignan|cancer)",
+    r"\b(no|not|without|negative|or|vs|versus|potential)\b|\?|"
+    r"exclu|r/o|rule.? out|possibl|probabl|likely|susp[ei]c|(non|pre).?(malignan|cancer)",
     re.IGNORECASE,
 )
 

@@ -9,7 +9,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from oncopinion.bundle.gpu import GpuSession, chosen_device
-from oncopinion.platform.errors import OverloadedError
+from oncopinion.platform.errors import ConfigurationError
 from oncopinion.platform.settings import Device
 
 Tensors = Mapping[str, NDArray[np.float32]]
@@ -59,7 +59,7 @@ class Graph:
                 raise
         # Only here is the error let go, and with it what the failed run had bound.
         if not (half := len(next(iter(inputs.values()))) // 2 if self._is_batched else 0):
-            raise OverloadedError(f"the {self.device} device has no memory left for one case")
+            raise ConfigurationError(f"the {self.device} device has no memory left for one case")
         halves = [
             self._within_memory(names, {name: tensor[rows] for name, tensor in inputs.items()})
             for rows in (slice(half), slice(half, None))

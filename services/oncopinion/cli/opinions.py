@@ -15,6 +15,7 @@ from oncopinion.cli.case_view import case_view
 from oncopinion.cli.opinion_view import opinion_view
 from oncopinion.cli.terminal import as_json, display, errors, plain
 from oncopinion.platform.errors import InputError, OncopinionError
+from oncopinion.platform.failed_models import has_failed
 from oncopinion.platform.files import create_once, open_private
 from oncopinion.platform.subjects import is_by_reference
 from oncopinion.v1.case_pb2 import Subject
@@ -182,7 +183,8 @@ def batch(
             else:
                 line["opinion"] = as_json(result)
                 answered = any(a.HasField("prediction") for a in result.assessments)
-                counts["answered" if answered else "abstained"] += 1
+                failed = any(map(has_failed, result.assessments))
+                counts["failed" if failed else "answered" if answered else "abstained"] += 1
             lines.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
     partial.replace(target)
     summary = ", ".join(f"{counts[kind]} {kind}" for kind in ("answered", "abstained", "failed"))

@@ -140,6 +140,8 @@ class Connection:
 
         def attempts(method: MethodDescriptor, request: Callable[[], Any]) -> Awaitable[Any]:
             rpc, repeatable = getattr(gateway, method.name), method.containing_service is GATEWAY
+            if method.name == "Ask" and request().reuse:  # It needs a case that names its patient.
+                repeatable = False
             return retried(lambda: rpc(request()), self._retries, repeatable=repeatable)
 
         self._send = lambda *call: invoke(partial(attempts, *call), None, self._timeout)

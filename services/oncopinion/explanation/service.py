@@ -14,6 +14,7 @@ from oncopinion.explanation.evidence import Library
 from oncopinion.explanation.pathways import PathwayExplainer
 from oncopinion.explanation.regions import RegionExplainer
 from oncopinion.explanation.report.fhir import write_fhir
+from oncopinion.platform.admission import count_as_heavy
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import to_failure
 from oncopinion.platform.settings import Settings
@@ -47,6 +48,7 @@ class ExplanationService:
         return response
 
     async def Render(self, request: pb.RenderRequest) -> pb.RenderResponse:
+        count_as_heavy()
         return await in_pool(self._writers, self._render, request)
 
     async def FindEvidence(self, request: pb.FindEvidenceRequest) -> pb.FindEvidenceResponse:

@@ -9,8 +9,8 @@ def count_assessments(opinion: Opinion) -> None:
     for one in opinion.assessments:
         outcome, reason = "answered", ""
         if has_failed(one):
-            outcome = "failed"
-        elif one.HasField("abstention"):
+            continue  # Counted where its cause was known.
+        if one.HasField("abstention"):
             outcome = "abstained"
             reason = AbstentionReason.Name(one.abstention.reason).removeprefix("ABSTENTION_REASON_")
         metrics.ASSESSMENTS.labels(one.model.name, one.model.version, outcome, reason).inc()

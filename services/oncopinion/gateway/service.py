@@ -1,6 +1,7 @@
 """The gateway: it calls each step once, in order."""
 
 import asyncio
+import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable
@@ -30,6 +31,8 @@ from oncopinion.v1.explanation_pb2 import REPORT_FORMAT_FHIR, RenderRequest, Wri
 from oncopinion.v1.opinion_pb2 import Opinion
 from oncopinion.v1.registry_pb2 import Event, OpinionRecord, ReadOpinionRequest, RequestKey
 
+_log = logging.getLogger(__name__)
+_EVIDENCE_FAILING = metrics.BACKGROUND_FAILING.labels("looking up evidence")
 _WithDocuments = pb.AskRequest | pb.InspectRequest
 
 
@@ -217,6 +220,11 @@ class GatewayService:
             opinion.case.CopyFrom(read.case)
             opinion.assessments.extend(assessments)
             opinion.warnings.extend([*predicted.warnings, *warnings])
+            opinion.warnings.extend(
+                f"{one.model.name} failed, so this opinion is incomplete."
+                for one in assessments
+                if has_failed(one)
+            )
             if evidence and evidence.release:
                 opinion.evidence.CopyFrom(evidence)
             await self._render(response, read)
@@ -242,10 +250,16 @@ class GatewayService:
 
     async def _evidence(self, case: Case, size: int) -> tuple[Evidence | None, list[str]]:
         """With a warning if the release is damaged, which a retry would not mend."""
+        if not case.variants:
+            return None, []
         try:
-            return await self._steps.match.submit(case, size) if case.variants else None, []
+            evidence = await self._steps.match.submit(case, size)
         except (errors.IntegrityError, errors.NotFoundError, errors.InternalError) as error:
+            _EVIDENCE_FAILING.set(1)
+            _log.warning("evidence could not be looked up: %s", error)
             return None, [f"Published evidence could not be looked up: {error}."]
+        _EVIDENCE_FAILING.set(0)
+        return evidence, []
 
     async def _earlier(
         self, request: pb.AskRequest, key: RequestKey | None, error: errors.OncopinionError

@@ -11,6 +11,7 @@ from oncopinion.inference.lesions.model import LesionModel
 from oncopinion.inference.served import ServedModel
 from oncopinion.knowledge.regions import is_genomic
 from oncopinion.platform import calls, contracts
+from oncopinion.platform.admission import count_as_heavy
 from oncopinion.platform.errors import (
     NoModelError,
     NotFoundError,
@@ -57,6 +58,8 @@ class InferenceService:
             yield
 
     async def Predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        if any(item.case.images for item in request.items):
+            count_as_heavy()
         if any(item.refresh for item in request.items):
             await self._deployed.refresh()
         live = sum(not item.shadow for item in request.items)

@@ -6,6 +6,7 @@ from functools import partial
 
 from oncopinion.intake.submissions import Submissions
 from oncopinion.knowledge.genes import gene_names
+from oncopinion.platform.admission import count_as_heavy
 from oncopinion.platform.blobs import BlobStore
 from oncopinion.platform.errors import to_failure
 from oncopinion.platform.parts import Joiner, first_part
@@ -33,15 +34,18 @@ class IntakeService:
             return pb.ReadCasesResponse(results=map(self._read, request.items))
 
         if any(is_by_reference(item.subject, len(item.documents)) for item in request.items):
+            count_as_heavy()
             return await in_pool(self._fetchers, read_all)
         # A thread costs more than a small report takes; a large one must not stall the event loop.
         if any(are_heavy([one.content for one in item.documents]) for item in request.items):
+            count_as_heavy()
             return await in_pool(self._readers, read_all)
         return read_all()
 
     async def ReadCaseInParts(
         self, requests: AsyncIterator[pb.ReadCaseInPartsRequest]
     ) -> pb.ReadCaseInPartsResponse:
+        count_as_heavy()
         first = (await first_part(requests)).part
         joiner = Joiner().add(first.documents)
         async for request in requests:
@@ -50,6 +54,7 @@ class IntakeService:
         return pb.ReadCaseInPartsResponse(result=result)
 
     async def StoreObjects(self, request: pb.StoreObjectsRequest) -> pb.StoreObjectsResponse:
+        count_as_heavy()
         await in_pool(
             self._fetchers, self._submissions.store, request.objects, request.organization
         )

@@ -74,8 +74,8 @@ class _Lane:
 class Admission:
     """Heavy calls get a part of the places, and one user a part of each limit."""
 
-    def __init__(self, service: str, limits: LoadSettings) -> None:
-        self._service, self._limits = service, limits
+    def __init__(self, service: str, limits: LoadSettings, light_bytes: int = LIGHT_BYTES) -> None:
+        self._service, self._limits, self.light_bytes = service, limits, light_bytes
         self.room = limits.max_mebibytes << 20
         self._calls, self._bytes = 0, 0
         self._light, self._heavy = _Lane(), _Lane()
@@ -150,13 +150,14 @@ class Place:
     def __init__(self, admission: Admission, account: _Account, seconds: float) -> None:
         self._admission, self.account, self.seconds = admission, account, seconds
         self._received = self.charged = 0
-        self._has_turn = False
+        self._has_turn = self.is_held = False
 
     def __enter__(self) -> Self:
-        self._token = held.set(self)
+        self._token, self.is_held = held.set(self), True
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.is_held = False
         held.reset(self._token)
         self._admission.release(self)
 
@@ -172,7 +173,7 @@ class Place:
 
     def receive(self, size: int) -> None:
         self._received += size
-        if self._received > LIGHT_BYTES or self.charged:
+        if self._received > self._admission.light_bytes or self.charged:
             self.count_as_heavy()
 
     def let_go(self) -> None:
@@ -190,5 +191,6 @@ class Place:
 
 
 def count_as_heavy() -> None:
-    if place := held.get():
+    """For work that its size does not give away. A task may outlive the call that started it."""
+    if (place := held.get()) and place.is_held:
         place.count_as_heavy()

@@ -8,14 +8,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 from opentelemetry.trace import SpanContext
 
-from oncopinion.platform import calls, metrics, tracing
+from oncopinion.platform import admission, calls, metrics, tracing
 from oncopinion.platform.errors import as_typed
+from oncopinion.platform.limits import BATCH_BYTES
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# A large item travels alone, so that a batch fits in a message and small items do not wait on it.
-_BATCH_BYTES = 1 << 21
 
 
 class _Waiting(NamedTuple, Generic[Item, Result]):
@@ -78,6 +76,7 @@ class Batcher(Generic[Item, Result]):
 
     async def _work(self) -> None:
         calls.caller.set(None)  # A batch is of several callers.
+        admission.held.set(None)
         try:
             while self._queue:
                 self._starting = True
@@ -97,7 +96,7 @@ class Batcher(Generic[Item, Result]):
         batch: list[_Waiting[Item, Result]] = []
         size, depth = 0, len(self._queue)
         while self._queue and len(batch) < self._max_items:
-            if batch and size + next(iter(self._queue.values())).size > _BATCH_BYTES:
+            if batch and size + next(iter(self._queue.values())).size > BATCH_BYTES:
                 break
             future, waiting = self._queue.popitem(last=False)
             if not future.done():

@@ -1,10 +1,19 @@
 """A model that fails on a case gives no answer, and the other models' answers stand."""
 
-from oncopinion.platform import errors
+import logging
+
+from oncopinion.platform import errors, metrics
 from oncopinion.v1.inference_pb2 import ModelOutput
 from oncopinion.v1.opinion_pb2 import ABSTENTION_REASON_MODEL_FAILED, Assessment
 
-_OF_THE_WHOLE_CALL = errors.InputError, errors.OverloadedError, errors.DeadlineExceededError
+_log = logging.getLogger(__name__)
+# The request's fault, or one that a retry may mend. A stored opinion would make it last.
+_OF_THE_WHOLE_CALL = (
+    errors.InputError,
+    errors.OverloadedError,
+    errors.DeadlineExceededError,
+    errors.UnavailableError,
+)
 
 
 def failed_output(assessment: Assessment, error: Exception) -> ModelOutput:
@@ -20,10 +29,15 @@ def failed_output(assessment: Assessment, error: Exception) -> ModelOutput:
 
 
 def require_an_answer(outputs: list[ModelOutput]) -> None:
-    failures = [errors.from_failure(one.failure) for one in outputs if one.HasField("failure")]
-    for failure in failures:
-        if len(failures) == len(outputs) or isinstance(failure, _OF_THE_WHOLE_CALL):
-            raise failure
+    failed = [one for one in outputs if one.HasField("failure")]
+    for one in failed:
+        if isinstance(error := errors.from_failure(one.failure), _OF_THE_WHOLE_CALL):
+            raise error
+        model = one.assessment.model
+        _log.warning("%s version %s failed: %s", model.name, model.version, error)
+        metrics.ASSESSMENTS.labels(model.name, model.version, "failed", error.reason).inc()
+    if failed and len(failed) == len(outputs):
+        raise errors.from_failure(failed[0].failure)
 
 
 def has_failed(assessment: Assessment) -> bool:

@@ -8,6 +8,8 @@ MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES + (16 << 20)
 MAX_STREAM_BYTES = 2 << 30
 MAX_DOCUMENTS = 50_000
 LIGHT_BYTES = 256 << 10
+# A larger item travels alone, so that a batch fits in a message and small items do not wait on it.
+BATCH_BYTES = 2 << 20
 
 
 def check_request_size(size: int) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable
 from functools import cache
@@ -16,17 +17,24 @@ from oncopinion.platform.status import code_of
 Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
+_ALL_BUT = 0.9
 # These come in floods, and are counted.
 _QUIET = errors.OverloadedError, errors.UnauthenticatedError
 
 
-async def observed(service: str, method: MethodDescriptor, work: Awaitable[Result]) -> Result:
+async def observed(
+    service: str, method: MethodDescriptor, work: Awaitable[Result], allowed: float = math.inf
+) -> Result:
     start, code, level, reason = time.perf_counter(), grpc.StatusCode.OK, logging.DEBUG, "OK"
     with tracing.span(f"{method.containing_service.full_name}/{method.name}", service):
         try:
             return await work
         except asyncio.CancelledError:
             code, reason = grpc.StatusCode.CANCELLED, "CANCELED"
+            # The caller's own timer ends first, and that arrives as a cancellation.
+            if time.perf_counter() - start > _ALL_BUT * allowed:
+                code, reason = grpc.StatusCode.DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED"
+                level = logging.INFO if service == "gateway" else level
             raise
         except Exception as error:
             typed = errors.as_typed(error)

@@ -11,6 +11,7 @@ from oncopinion.platform.access import authorize_service
 from oncopinion.platform.admission import Admission, Place
 from oncopinion.platform.apis import SERVICES
 from oncopinion.platform.errors import PermissionDeniedError
+from oncopinion.platform.limits import BATCH_BYTES
 from oncopinion.platform.rpc import Metadata, Receive, invoke
 from oncopinion.platform.settings import Settings
 from oncopinion.v1.registry_pb2 import Caller
@@ -34,7 +35,9 @@ def credentials_of(service: str, settings: Settings) -> Callable[[], Metadata]:
 
 class PeerEntrance:
     def __init__(self, name: str, settings: Settings, service: object) -> None:
-        self._service, self._admission = service, Admission(name, settings.load)
+        self._service = service
+        # A full batch of small items, with all that they have gained on the way, is still light.
+        self._admission = Admission(name, settings.load, light_bytes=4 * BATCH_BYTES)
         tls = settings.service_tls
         self._token = None if tls else auth.home_token(settings, auth.SERVICES_TOKEN)
         self._by_identity = (

@@ -94,7 +94,7 @@ def grpc_handlers(
             with place:
                 entrance.trace(metadata)
                 work = answer(method, context, entrance, caller, place)
-                return await observed(service, method, work)
+                return await observed(service, method, work, seconds)
         except Exception as error:
             status = to_status(as_typed(error))
             forget_frames(error)

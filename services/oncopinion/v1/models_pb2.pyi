@@ -1098,7 +1098,7 @@ class Score(_message.Message):
     calibration_error: _builtins.float
     """In ten bins of equal width. Few patients make it high by chance."""
     expected_accuracy: _builtins.float
-    """The reference's accuracy on the same mix of diagnoses. Unset if the card has none."""
+    """The reference's accuracy on the same mix of diagnoses. Unset with none, or under 10 patients."""
     accuracy_limit: _builtins.float
     """The least accuracy that is no alarm. Unset with too few patients or no reference."""
     calibration_limit: _builtins.float

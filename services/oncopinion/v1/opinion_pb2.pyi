@@ -71,7 +71,7 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     ABSTENTION_REASON_UNFAMILIAR_IMAGE: _AbstentionReason.ValueType  # 11
     """The picture is unlike the training images, whatever its tags say."""
     ABSTENTION_REASON_MODEL_FAILED: _AbstentionReason.ValueType  # 50
-    """A defect or an outage, while another model answered. It says nothing about the patient."""
+    """A defect or damaged data, while another model answered. It says nothing about the patient."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -95,7 +95,7 @@ ABSTENTION_REASON_UNSUPPORTED_IMAGE: AbstentionReason.ValueType  # 10
 ABSTENTION_REASON_UNFAMILIAR_IMAGE: AbstentionReason.ValueType  # 11
 """The picture is unlike the training images, whatever its tags say."""
 ABSTENTION_REASON_MODEL_FAILED: AbstentionReason.ValueType  # 50
-"""A defect or an outage, while another model answered. It says nothing about the patient."""
+"""A defect or damaged data, while another model answered. It says nothing about the patient."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:

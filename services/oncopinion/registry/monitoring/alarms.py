@@ -16,6 +16,7 @@ from oncopinion.v1 import models_pb2 as pb
 
 LEAST_PATIENTS = 50
 
+_ENOUGH_TO_HIDE_IN = 10  # The accuracy expected of one patient gives the diagnosis away.
 _DRIFT_MARGIN, _ACCURACY_MARGIN, _CALIBRATION_MARGIN = 0.1, 0.05, 0.05
 _CHANCE = 0.01
 _DRAWS = 1000
@@ -44,7 +45,7 @@ def score(outcomes: Sequence[Outcome], usual: Performance | None) -> pb.Score:
     right = np.array([one.answer == one.truth for one in outcomes])
     found.accuracy, found.stated_probability = right.mean(), stated.mean()
     found.calibration_error = expected_calibration_error(stated, right)
-    if not usual:
+    if not usual or len(outcomes) < _ENOUGH_TO_HIDE_IN:
         return found
     # Some diagnoses are confirmed more often than others, and some are harder.
     mix = Counter(one.truth for one in outcomes)

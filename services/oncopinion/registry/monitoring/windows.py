@@ -11,6 +11,7 @@ import sqlalchemy as sql
 
 from oncopinion.platform import actions
 from oncopinion.platform.errors import IntegrityError
+from oncopinion.platform.failed_models import has_failed
 from oncopinion.registry.audit.log import AuditLog, Entry, time_text
 from oncopinion.registry.cases.feedback import FEEDBACK_CONTENT, as_recorded
 from oncopinion.registry.cases.patients import identities
@@ -123,7 +124,7 @@ class Windows:
                     yield row, entry
 
     def _stored(self, name: str) -> Answered | None:
-        """None if it is erased or damaged, or is another version's."""
+        """None if it is erased or damaged, is another version's, or the model failed."""
         row = self._connection.execute(_BY_ID, {"id": name}).first()
         if not row or row.content is None or not (given := self._opened(row)):
             return None
@@ -137,7 +138,8 @@ class Windows:
         if opinion.case.reports:
             standing = supersession(self._connection, [row.sequence])
             opinion.MergeFrom(standing.get(row.sequence, Opinion()))
-        its = (one for one in opinion.assessments if one.model.digest == self._digest)
+        ran = (one for one in opinion.assessments if not has_failed(one))
+        its = (one for one in ran if one.model.digest == self._digest)
         return next((Answered(opinion, one, given.get("organization", "")) for one in its), None)
 
     def _opened(self, row: Any) -> Entry | None:
