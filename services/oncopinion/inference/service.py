@@ -9,6 +9,7 @@ from oncopinion.inference.deployed import Deployed
 from oncopinion.inference.readers import readers
 from oncopinion.inference.served import ServedModel
 from oncopinion.platform import calls, contracts
+from oncopinion.platform.admission import count_as_heavy
 from oncopinion.platform.errors import (
     NotFoundError,
     UnavailableError,
@@ -54,6 +55,8 @@ class InferenceService:
             yield
 
     async def Predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        if any(item.case.images for item in request.items):
+            count_as_heavy()
         if any(item.refresh for item in request.items):
             await self._deployed.refresh()
         live = sum(not item.shadow for item in request.items)

@@ -81,7 +81,7 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     ABSTENTION_REASON_MISSING_INPUT: _AbstentionReason.ValueType  # 16
     """A kind of measurement, a covariate or a drug that the model needs was not given."""
     ABSTENTION_REASON_MODEL_FAILED: _AbstentionReason.ValueType  # 50
-    """A defect or an outage, while another model answered. It says nothing about the patient."""
+    """A defect or damaged data, while another model answered. It says nothing about the patient."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper):
     """Why a model gives no answer."""
@@ -115,7 +115,7 @@ ABSTENTION_REASON_WRONG_SCALE: AbstentionReason.ValueType  # 15
 ABSTENTION_REASON_MISSING_INPUT: AbstentionReason.ValueType  # 16
 """A kind of measurement, a covariate or a drug that the model needs was not given."""
 ABSTENTION_REASON_MODEL_FAILED: AbstentionReason.ValueType  # 50
-"""A defect or an outage, while another model answered. It says nothing about the patient."""
+"""A defect or damaged data, while another model answered. It says nothing about the patient."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _Agreement:
