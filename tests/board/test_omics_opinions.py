@@ -87,7 +87,7 @@ def test_a_model_runs_unasked_only_on_its_own_disease_and_data(ask, board):
     assert list(ask(record(LUNG, lung), expression())) == ["tumor-origin"]
     assert list(ask(record(LUNG, breast))) == list(ask(record(LUNG, prostate))) == ["tumor-origin"]
     assert list(ask(record(LUNG, breast), expression())) == ["tumor-origin", PROGNOSIS, SUBTYPE]
-    assert "No diagnosis is recorded" in board.connected.ask(expression()).warnings[0]
+    assert "No diagnosis names the organ" in board.connected.ask(expression()).warnings[0]
     assert "only for Breast" in ask(expression(), model=SUBTYPE)[SUBTYPE].prediction.cautions[0]
     for documents in ([fhir.bundle(lung)], [fhir.bundle(lung, breast)]):
         refusal = ask(*documents, expression(), model=SUBTYPE)[SUBTYPE].abstention
@@ -110,6 +110,15 @@ def secondary(code):
         ([clinical(Diagnosis="Metastatic breast cancer")], "metastatic disease"),
         ([clinical(), secondary("C79.51")], "metastatic disease (C79.51)"),
         ([clinical(), fhir.bundle(fhir.specimen("s", {"text": "Liver biopsy"}))], "the specimen"),
+        ([clinical(Sample_type="Metastasis"), b"Specimen,Age,ER\nFFPE,58,pos\n"], "the specimen"),
+        ([clinical(Metastasis="yes")], "metastatic disease"),
+        ([clinical(Diagnosis="Breast cancer with bone mets")], "metastatic disease"),
+        ([clinical(HER2="", Diagnosis="HER2-positive breast cancer")], "HER2 is positive"),
+        ([clinical(HER2_FISH_ratio="4.2")], "HER2 is positive"),
+        ([clinical(Stage="0")], "has stage 0"),
+        ([clinical(Diagnosis="Recurrent breast cancer")], "first, early, invasive"),
+        ([clinical(Diagnosis="Intraductal carcinoma of breast")], "first, early, invasive"),
+        ([clinical(Sex="", Diagnosis="Male breast cancer")], "recorded as male"),
         ([clinical(Sex="male")], "recorded as male"),
         ([clinical(Tumor_size="24 cm")], "tumor size is 240"),
     ],
@@ -121,9 +130,40 @@ def test_the_prognosis_is_withheld_where_it_would_mislead(ask, documents, cause)
     assert cause in answers[PROGNOSIS].abstention.message
 
 
+def stated(code, text):
+    return fhir.bundle(fhir.observation(code, [], valueString=text))
+
+
+@pytest.mark.parametrize(
+    ("documents", "name"),
+    [
+        *(([clinical(HER2=text)], "HER2") for text in ("1", "+++", "2+ (FISH amplified)")),
+        *(([clinical(Stage=text)], "stage") for text in ("T2N1M1", "IIB (cT2 cN1 cM1)", "Distant")),
+        *(([clinical(Positive_nodes=text)], "positive nodes") for text in (">10", "3 Dec", "")),
+        ([clinical(), stated("48676-1", "2+ (FISH amplified)")], "HER2"),
+        ([clinical(), stated("21908-9", "T2N1M1")], "stage"),
+    ],
+)
+def test_a_value_that_is_not_understood_is_not_taken_as_harmless(ask, documents, name):
+    assert f"value of {name}" in ask(expression(), *documents)[PROGNOSIS].abstention.message
+
+
+def test_a_later_smaller_finding_does_not_lower_the_risk(ask):
+    later = stated("21889-1", "3 mm"), stated("92832-5", "3")
+
+    first, both = (
+        ask(expression(), *documents)[PROGNOSIS].prediction.survival.risk
+        for documents in ([clinical(Grade="III")], [clinical(Positive_nodes="0"), *later])
+    )
+
+    assert both == pytest.approx(first)
+    assert first > 0
+
+
 def test_axillary_nodes_are_not_metastatic_disease(ask):
     for documents in (
         [clinical(), secondary("C77.3")],
+        [clinical(Diagnosis="Invasive and intraductal HER2-negative breast cancer")],
         [clinical(Diagnosis="Non-metastatic breast cancer")],
     ):
         assert ask(expression(), *documents)[PROGNOSIS].HasField("prediction")
@@ -147,10 +187,11 @@ SHUFFLED = np.random.default_rng(0).permutation([*LEVELS.values()])
         (expression({g: math.log2(v + 1) for g, v in LEVELS.items()}), SCALE, "not as logarithms"),
         (expression({g: 10 * v for g, v in LEVELS.items()}), SCALE, "SD above"),
         (expression(dict(zip(LEVELS, SHUFFLED, strict=True))), SCALE, "same assay"),
+        (expression(LEVELS | dict.fromkeys([*LEVELS][::10], 0)), SCALE, "never silent"),
         (expression(unit="reads"), SCALE, "Send it in TPM"),
         (expression(unit="FPKM"), pb.ABSTENTION_REASON_NO_REFERENCE, "--unit FPKM`"),
     ],
-    ids=["logarithms", "tenfold", "genes out of order", "reads", "another unit"],
+    ids=["logarithms", "tenfold", "genes out of order", "zero-filled", "reads", "another unit"],
 )
 def test_values_that_the_reference_cannot_score_get_an_abstention(ask, table, reason, remedy):
     for answer in ask(table, clinical()).values():

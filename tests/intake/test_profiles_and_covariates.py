@@ -46,6 +46,7 @@ def test_clinical_facts_are_the_same_in_every_form(document):
 
 def test_a_sites_own_covariates_are_kept_but_not_what_identifies_the_patient():
     rows = [["Ki-67", "20"], ["Drug", "Palbociclib"], ["Patient name", "Roe"], ["DOB", "1960"]]
+    rows += [["NHS number", "123"], ["Geburtsdatum", "01.02.1960"]]
 
     assert facts(read_documents(delimited([["Covariate", "Value"], *rows]))) == {
         "Ki-67": "20",

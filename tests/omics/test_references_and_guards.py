@@ -26,6 +26,7 @@ from oncopinion.registry.store import Store
 from oncopinion.v1 import case_pb2 as pb
 from oncopinion.v1.registry_pb2 import Caller
 from tests import fhir
+from tests.governance.site import Site
 from tests.lab import delimited
 from tests.omics.synthetic import GENES, tiny_bundle
 
@@ -110,7 +111,7 @@ def test_a_cohort_that_would_mislead_is_refused(build, rows, options, cause):
         build(delimited(rows), *options)
 
 
-def test_references_are_backed_up_and_restored(build, tmp_path):
+def test_references_are_audited_backed_up_and_restored(build, tmp_path):
     build(delimited(LINEAR), "--unit", "TPM")
     old, new, caller = *(Settings(home=tmp_path / n) for n in ("home", "new")), Caller(actor="a")
 
@@ -120,6 +121,8 @@ def test_references_are_backed_up_and_restored(build, tmp_path):
 
     (digest,) = References(new).in_use().values()
     assert References(new).get(digest).tumors == 30
+    (loaded,) = Site(new.home).records(action="reference.load")
+    assert loaded.reason == f"gene expression in TPM of 30 tumors (Breast Cancer), {digest}"
 
 
 @settings(max_examples=30)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import cast
 
@@ -9,7 +10,8 @@ import numpy as np
 from rich.progress import track
 
 from oncopinion.bundle.omics.card import Layer
-from oncopinion.bundle.omics.references import ANY_CANCER, Reference, disease_of
+from oncopinion.bundle.omics.references import ANY_CANCER, Reference, References, disease_of
+from oncopinion.cli.audit import operator
 from oncopinion.cli.terminal import errors
 from oncopinion.client import read_documents
 from oncopinion.intake.expression import LARGEST_LOGARITHM
@@ -19,8 +21,11 @@ from oncopinion.knowledge.cancer_types import cancer_types
 from oncopinion.knowledge.genes import gene_names
 from oncopinion.knowledge.profiles import BETA, TITLES, mirna_name, profiles_of
 from oncopinion.knowledge.scales import Floats, beta_of, on_log_scale
+from oncopinion.platform import actions
 from oncopinion.platform.errors import InputError
 from oncopinion.platform.settings import Settings
+from oncopinion.registry.audit.log import event
+from oncopinion.registry.store import Store
 from oncopinion.v1.intake_pb2 import Submission
 
 _UNITS: dict[str, tuple[Layer, str]] = {
@@ -31,6 +36,17 @@ _UNITS: dict[str, tuple[Layer, str]] = {
     "beta": ("methylation", BETA),
     "m-value": ("methylation", BETA),
 }
+
+
+def load(reference: Reference, settings: Settings) -> str:
+    """It changes every answer, so it is in the audit log before it is in use."""
+    with closing(Store(settings)) as store:
+
+        def record(digest: str) -> None:
+            reason = f"{reference.description}, {digest}"
+            store.audit(event(actions.REFERENCE_LOADED, operator(settings), reason=reason))
+
+        return References(settings).add(reference, record)
 
 
 def disease_named(texts: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ def reference(
             built = cohorts.from_folder(cohort, disease, settings)
         else:
             built = [cohorts.from_table(cohort, disease, unit, warn, log2=log2)]
-        digests = [known.add(one) for one in built]
+        digests = [cohorts.load(one, settings) for one in built]
     elif not (digests := [*known.in_use().values()]):
         say("There is no reference cohort.")
     for digest in digests:

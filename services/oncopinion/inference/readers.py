@@ -36,9 +36,9 @@ def readers(champions: Collection[ServedModel], case: Case) -> tuple[list[Served
         for model in champions
         if isinstance(model, OmicsModel) and model not in omics and model.could_read(case)
     ]
-    if waiting and not (case.diagnoses or case.variants):
+    if waiting and not (case.variants or any(d.cancer_types for d in case.diagnoses)):
         warnings.append(
-            f"No diagnosis is recorded, so {', '.join(waiting)} did not run. Record one, or name "
-            "the model."
+            f"No diagnosis names the organ, so {', '.join(waiting)} did not run. Record one, "
+            "or name the model."
         )
     return general + omics, warnings

@@ -190,6 +190,8 @@ def burden(said: Said) -> Value | None:
 def stage(said: Said) -> Value | None:
     for found in _found(_STAGE, said):
         numeral = _NUMERALS[int(found[1])] if found[1].isdigit() else found[1].upper()
+        if numeral != "IV" and re.search(r"m1(?!\d)", found.string):
+            return None
         return Value(numeral + (found[2] or "").upper().replace("IS", "is"))
     return None
 

@@ -30,6 +30,7 @@ MODEL_RETIRED = "model.retire"
 MODEL_RECALLED = "model.recall"
 MODEL_FLAGGED = "model.flag"
 PRODUCTION_BEGUN = "site.production"
+REFERENCE_LOADED = "reference.load"
 
 SHADOW_COMPARED = "shadow.compare"
 MONITORING_READ = "monitoring.read"

@@ -829,6 +829,7 @@ class Diagnosis(_message.Message):
     CATEGORY_FIELD_NUMBER: _builtins.int
     CANCER_TYPES_FIELD_NUMBER: _builtins.int
     PAST_FIELD_NUMBER: _builtins.int
+    RECURRENT_FIELD_NUMBER: _builtins.int
     display: _builtins.str
     """The diagnosis in the document's words, or else its code."""
     source: Global___DiagnosisSource.ValueType
@@ -837,6 +838,8 @@ class Diagnosis(_message.Message):
     """Solid tumor, blood cancer, or no primary named."""
     past: _builtins.bool
     """The Condition is resolved or inactive."""
+    recurrent: _builtins.bool
+    """The Condition's status is a recurrence or a relapse."""
     @_builtins.property
     def codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its codes, as `system|code`."""
@@ -854,10 +857,11 @@ class Diagnosis(_message.Message):
         category: Global___DiagnosisCategory.ValueType = ...,
         cancer_types: _abc.Iterable[_builtins.str] | None = ...,
         past: _builtins.bool = ...,
+        recurrent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancer_types", b"cancer_types", "category", b"category", "codes", b"codes", "display", b"display", "past", b"past", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancer_types", b"cancer_types", "category", b"category", "codes", b"codes", "display", b"display", "past", b"past", "recurrent", b"recurrent", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -872,22 +876,26 @@ class Note(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    UNREAD_FIELD_NUMBER: _builtins.int
     kind: Global___NoteKind.ValueType
     """What happened."""
     source: _builtins.str
     """The resource that it concerns, such as `Observation/v1`."""
     message: _builtins.str
     """The reason, in plain words."""
+    unread: _builtins.str
+    """The characteristic whose result is given but not understood, if that is the reason."""
     def __init__(
         self,
         *,
         kind: Global___NoteKind.ValueType = ...,
         source: _builtins.str = ...,
         message: _builtins.str = ...,
+        unread: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "source", b"source", "unread", b"unread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,7 +12,10 @@ _STANDS_FOR = {
     "grade": ("nottinghamgrade", "grade"),
     "stage": ("pathologicstage", "stage", "clinicalstage"),
     "age": ("ageatdiagnosis",),
+    "positivenodes": ("positivenodes", "positivesentinelnodes", "nodeswithmacrometastases"),
 }
+# A re-excision or a later dissection may find less, and the extent of the disease is the most.
+EXTENTS = ("tumorsize", "positivenodes")
 _GRADES = {"low": 1, "intermediate": 2, "high": 3}
 _STAGE = re.compile(r"(IV|I{1,3}|0)(?:[A-D][1-3]?|is)?")
 _AGES = re.compile(r"(\d+) to (\d+) years")
@@ -38,22 +41,26 @@ class Facts:
         for one in case.characteristics:
             if one.diagnosis not in others:
                 self._by_name.setdefault(key(one.name), []).append(one)
+        self._unread = {key(note.unread) for note in case.notes if note.unread}
         if sex := SEXES.get(case.patient.sex):
             self._by_name["sex"] = [pb.Characteristic(name="sex", value=sex)]
 
     def ever(self, name: str) -> list[pb.Characteristic]:
         """Of all dates, disputed or not."""
-        names = _STANDS_FOR.get(key(name), (key(name),))
-        return [one for known in names for one in self._by_name.get(known, ())]
+        return [one for known in _names(name) for one in self._by_name.get(known, ())]
+
+    def unread(self, name: str) -> bool:
+        """Whether a result is given that intake did not understand."""
+        return not self._unread.isdisjoint(_names(name))
 
     def latest(self, name: str) -> pb.Characteristic | None:
         """An undated result may be of any time, so it must agree with the latest."""
         found = self.ever(name)
+        if key(name) in EXTENTS:
+            exact = all(one.HasField("number") for one in found) and not self.unread(name)
+            return max(found, key=lambda one: one.number, default=None) if exact else None
         date = max((one.date for one in found if one.name == found[0].name), default="")
         current = [one for one in found if one.name == found[0].name and one.date in (date, "")]
-        if name == "tumor size":  # Of several foci, staging takes the largest.
-            exact = all(one.HasField("number") for one in current)
-            return max(current, key=lambda one: one.number, default=None) if exact else None
         agreed = len({one.value for one in current}) == 1
         return current[0] if agreed and not any(one.disputed for one in current) else None
 
@@ -65,6 +72,10 @@ class Facts:
         if wanted.equals:
             return float(one.value.casefold() == wanted.equals.strip().casefold())
         return _as_number(one)
+
+
+def _names(name: str) -> tuple[str, ...]:
+    return _STANDS_FOR.get(key(name), (key(name),))
 
 
 def _as_number(one: pb.Characteristic) -> float:

@@ -66,6 +66,8 @@ class Encoder:
             layer: np.isin(self._names[layer], card.scope.key_genes)
             for layer in self._gene_positions
         }
+        flags = [(one.name, column) for column, one in enumerate(card.inputs) if one.equals]
+        self._categories = [[c for own, c in flags if own == name] for name in dict(flags)]
         self._drugs = {key(name): set(map(str, bits)) for name, bits in card.drugs.items()}
 
     def encode(self, case: pb.Case, references: Mapping[Layer, Reference], facts: Facts) -> Encoded:
@@ -75,6 +77,9 @@ class Encoder:
         counted, unused = self._add_alterations(case, raw)
         for column in self.columns.get("clinical", ()):
             raw[column] = facts.value(self._card.inputs[column])
+        for flags in self._categories:
+            if len(flags) > 1 and not raw[flags].any():  # A value that the model never saw.
+                raw[flags] = np.nan
         if (drug := facts.latest("drug")) and (bits := self._drugs.get(key(drug.value))):
             raw[self.columns["drug"]] = [name in bits for name in self._names["drug"]]
         profiles, scored = profiles_of(case), {}

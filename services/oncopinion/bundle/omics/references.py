@@ -1,7 +1,7 @@
 """A site's reference cohorts. They are kept in the blob store, so that all replicas use one."""
 
 import gzip
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -78,11 +78,15 @@ class References:
         self._blobs, self._loads = BlobStore(settings, "knowledge"), open_shelf(settings, _LOADS)
         self.get = lru_cache(_CACHED)(self._get)
 
-    def add(self, reference: Reference) -> str:
-        """It becomes the one in use. Earlier ones stay, for the opinions that name them."""
+    def add(self, reference: Reference, record: Callable[[str], None] = lambda digest: None) -> str:
+        """It becomes the one in use. Earlier ones stay, for the opinions that name them.
+
+        `record` is given its digest first, and stops it by raising.
+        """
         fields = {name: getattr(reference, name) for name in Reference.__dataclass_fields__}
         stored = orjson.dumps({"format": FORMAT, **fields}, option=orjson.OPT_SERIALIZE_NUMPY)
         digest = self._blobs.put(gzip.compress(stored, 6, mtime=0))
+        record(digest)
         its = purpose(reference.unit, reference.disease)
         self._loads.write(f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{its}-{digest[7:]}", b"")
         return digest

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from oncopinion.bundle.omics.card import REFERENCED, Layer, OmicsCard
+from oncopinion.bundle.omics.covariates import EXTENTS, key
 from oncopinion.bundle.omics.encode import ALTERATIONS, ENOUGH_TESTED, Encoded, Encoder
 from oncopinion.bundle.omics.references import Reference, disease_of
 from oncopinion.knowledge.profiles import TITLES, Profile
@@ -36,6 +37,7 @@ _ENOUGH = 0.5  # Of one layer, where the card states no need.
 _NEARLY_ALL = 0.9  # Under this share, an answer is never confident.
 # In the reference's standard deviations, for the median gene. Few genes leave more to chance.
 _SHIFTS, _CHANCE, _SCATTER = {"expression": 0.75, "mirna": 1.25, "methylation": 1.6}, 5, 2
+_MOST_ZEROS = 0.03
 _SLOPES, _GENES_FOR_A_SLOPE = (0.5, 1.6), 100
 
 
@@ -83,6 +85,8 @@ def misfit(reference: Reference, logs: Floats) -> str | None:
         return f"the typical level is {abs(shift):.1f} SD {side} its mean"
     if (scatter := float(np.median(np.abs(scores)))) > _SCATTER + slack:
         return f"the typical level is {scatter:.1f} SD away from its mean"
+    if np.mean((values == 0) & (center > 3 * spread) & (center > 0)) > _MOST_ZEROS:
+        return "genes that are never silent there are 0, so leave out what was not measured"
     if len(values) >= _GENES_FOR_A_SLOPE and center.std() > np.median(spread):
         slope = np.cov(values, center)[0, 1] / center.var(ddof=1)
         if not _SLOPES[0] < slope < _SLOPES[1]:
@@ -162,6 +166,15 @@ class Sufficiency:
             )
         for column in self._columns.get("clinical", ()):
             name, value = card.inputs[column].name, encoded.values[column]
+            given = encoded.facts.ever(name) or encoded.facts.unread(name)
+            # Neither an extent nor a value that is on record may pass for an average one.
+            if not encoded.measured[column] and (given or key(name) in EXTENTS):
+                state = "on record is not exact, agreed and understood" if given else "is needed"
+                yield pb.Abstention(
+                    reason=pb.ABSTENTION_REASON_MISSING_INPUT,
+                    message=f"The value of {name} {state}. Give one plain value; "
+                    "`oncopinion inspect` shows what was read.",
+                )
             least, most = np.array(card.ranges.get(name, (-np.inf, np.inf)), np.float32)
             is_number = encoded.measured[column] and not card.inputs[column].equals
             if is_number and not least <= value <= most:

@@ -17,7 +17,7 @@ _BLOOD = "Blood Cancer"
 _OF_BLOOD = (case_pb2.SPECIMEN_KIND_BLOOD, case_pb2.SPECIMEN_KIND_BONE_MARROW)
 _SPREAD = re.compile(
     r"(?<!non-)(?<!non )(?<!non)(?<!no )(?<!without )(?<!no distant )(?<!without distant )"
-    r"metasta|secondary|stage (iv|4)\b|\bC7[789]",
+    r"metasta|\bmets\b|secondary|stage (iv|4)\b|\bC7[789]",
     re.IGNORECASE,
 )
 _DISTANT = re.compile(
@@ -25,6 +25,10 @@ _DISTANT = re.compile(
     re.IGNORECASE,
 )
 _REGIONAL = re.compile(r"axill|sentinel|\bregional|\bC77\.?3", re.IGNORECASE)
+_ADVANCED = re.compile("recurren|relaps|inflammatory|phyllodes", re.IGNORECASE)
+_IN_SITU = re.compile(r"^(?!.*(?<!non-)(?<!non)(invasive|infiltrat)).*(in.situ|intraductal)", re.I)
+_MALE = re.compile(r"\bmale\b|\bC50\.?\d2", re.IGNORECASE)
+_STAGING = "stage", "clinical M", "pathologic M"
 
 
 def types_of(diagnosis: case_pb2.Diagnosis) -> set[str]:
@@ -59,13 +63,29 @@ def _refusals(scope: Scope, case: case_pb2.Case, facts: Facts) -> Iterator[pb.Ab
             reason=pb.ABSTENTION_REASON_UNSUPPORTED_SPECIMEN,
             message=f"The specimen is {material}. Results from tumor tissue would lift this.",
         )
-    if scope.sex and (sex := SEXES.get(case.patient.sex, scope.sex)) != scope.sex:
+    worded = any(_MALE.search(" ".join([d.display, *d.codes])) for d in case.diagnoses)
+    if (
+        scope.sex
+        and (sex := SEXES.get(case.patient.sex, "male" * worded or scope.sex)) != scope.sex
+    ):
         yield _outside(
             f"The patient is recorded as {sex}, and the model learned from {scope.sex} patients "
             "only. If the record does not give sex at birth, correct it."
         )
     if scope.not_metastatic and (sign := next(_signs_of_spread(case, facts), None)):
         yield _outside(f"The record shows metastatic disease ({sign}). {scope.not_metastatic}")
+    if scope.not_metastatic and (sign := next(_signs_of_another_course(case, facts), None)):
+        yield _outside(f"The record has {sign}. The model is for a first, early, invasive cancer.")
+    decisive = [
+        *(one.characteristic for one in scope.exclusions),
+        *_STAGING * bool(scope.not_metastatic),
+    ]
+    for name in filter(facts.unread, decisive):
+        yield pb.Abstention(
+            reason=pb.ABSTENTION_REASON_MISSING_INPUT,
+            message=f"The value of {name} on record is not understood, and may rule this model "
+            "out. Give one plain value; `oncopinion inspect` shows what was read.",
+        )
     for exclusion in scope.exclusions:
         if finding := _excluding(exclusion, case, facts):
             yield _outside(f"{finding}, and the model is not for such patients. {exclusion.reason}")
@@ -91,6 +111,18 @@ def _signs_of_spread(case: case_pb2.Case, facts: Facts) -> Iterator[str]:
         yield f"the specimen: {specimen}"
 
 
+def _signs_of_another_course(case: case_pb2.Case, facts: Facts) -> Iterator[str]:
+    for name in ("stage", "clinical T", "pathologic T"):
+        yield from (
+            f"{o.name} {o.value}" for o in facts.ever(name) if o.value in ("0", "0is", "Tis", "T4d")
+        )
+    for diagnosis in case.diagnoses:
+        if diagnosis.recurrent:
+            yield "a recurrence"
+        if _ADVANCED.search(diagnosis.display) or _IN_SITU.search(diagnosis.display):
+            yield diagnosis.display
+
+
 def _excluding(exclusion: Exclusion, case: case_pb2.Case, facts: Facts) -> str | None:
     """A later result settles an equivocal one, and no other."""
     name, excluded = exclusion.characteristic, {value.casefold() for value in exclusion.values}
@@ -99,6 +131,9 @@ def _excluding(exclusion: Exclusion, case: case_pb2.Case, facts: Facts) -> str |
         settled = one.value == "equivocal" and latest and latest.value != one.value
         if one.value.casefold() in excluded and not settled:
             return f"{name} is {one.value}"
+    worded = re.compile(rf"\b{re.escape(name)}(/neu)?.?(\+|pos|ampl)", re.I)
+    if "positive" in excluded and any(worded.search(d.display) for d in case.diagnoses):
+        return f"The diagnosis says that {name} is positive"
     amplified = any(
         (variant.gene, variant.status) == (exclusion.gene, case_pb2.VARIANT_STATUS_PRESENT)
         and variant.copy_number_level == case_pb2.COPY_NUMBER_LEVEL_AMPLIFICATION
@@ -129,10 +164,12 @@ def overexpression(
 
 def assumptions(scope: Scope, case: case_pb2.Case, facts: Facts) -> Iterator[str]:
     if scope.cancer_types and not case.diagnoses:
-        yield f"No diagnosis is recorded. This holds only for {disease_of(scope.cancer_types)}."
+        yield f"No diagnosis is recognized. This holds only for {disease_of(scope.cancer_types)}."
     for exclusion in scope.exclusions:
         if not facts.latest(name := exclusion.characteristic):
             yield f"{name} is not on record. This does not hold if it is {exclusion.values[0]}."
-    staged = any(map(facts.ever, ("stage", "clinical M", "pathologic M")))
+    staged = any(map(facts.ever, _STAGING))
+    if not (scope.not_metastatic or scope.only_by_name) and any(_signs_of_spread(case, facts)):
+        yield "The record shows metastatic disease. Check that the model is for such a specimen."
     if scope.not_metastatic and not staged:
         yield "No stage is on record. This does not hold if the cancer is metastatic."

@@ -96,15 +96,18 @@ def _text_key(text: str) -> str:
 
 
 def read_observation(record: Record, resource: Resource, date: str) -> list[pb.Characteristic]:
-    body, found = resource.body, []
+    body, found, unread = resource.body, [], []
     focus = record.follow(resource, "focus", "Condition")
     diagnosis = condition_diagnosis(focus[0]) if focus else None
     for element in (body, *body.get("component", ())):
         for name, reader in _readers(element):
             if "dataAbsentReason" not in element and (value := reader(_said(element))):
                 found.append(_made(name, value, date, resource, diagnosis))
+            elif any(key.startswith("value") for key in element):
+                unread.append(name)
     if not found:
         record.note(pb.NOTE_KIND_LEFT_OUT, resource, "its value is missing or not understood")
+        record.notes[-1].unread = next(iter(unread), "")
     return found
 
 
@@ -129,6 +132,9 @@ def read_conditions(
                 cited = [by_source[link.name] for link in links if link and link.name in by_source]
                 if value and not cited:
                     yield _made(_stage_name(staging), value, onset, condition, diagnosis)
+                elif not (value or cited) and staging.get("summary"):
+                    record.note(pb.NOTE_KIND_LEFT_OUT, condition, "its stage is not understood")
+                    record.notes[-1].unread = "stage"
                 elif value and not any(agree(value.text, one.value) for one in cited):
                     message = (
                         f"its stage is {value.text}, but {cited[0].source}, which it cites and "

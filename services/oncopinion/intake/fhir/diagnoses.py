@@ -9,7 +9,7 @@ from oncopinion.v1 import case_pb2 as pb
 
 _HISTOLOGY = "histology-morphology-behavior"
 _RULED_OUT = {"refuted", "entered-in-error", "differential"}
-_PAST = {"resolved", "inactive"}
+_PAST, _RECURRENT = {"resolved", "inactive"}, {"recurrence", "relapse"}
 
 
 def read_diagnoses(
@@ -64,7 +64,9 @@ def _from_condition(record: Record, condition: Resource, *, is_reason: bool) -> 
         record.note(pb.NOTE_KIND_LEFT_OUT, condition, f"the diagnosis is {status}")
         return None
     diagnosis.source = pb.DIAGNOSIS_SOURCE_ORDER if is_reason else diagnosis.source
-    diagnosis.past = not _PAST.isdisjoint(codes(condition.body.get("clinicalStatus")))
+    statuses = codes(condition.body.get("clinicalStatus"))
+    diagnosis.past = not _PAST.isdisjoint(statuses)
+    diagnosis.recurrent = not _RECURRENT.isdisjoint(statuses)
     return diagnosis
 
 

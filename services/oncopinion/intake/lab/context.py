@@ -18,7 +18,8 @@ SPECIMEN = "specimentype specimen material sampletype sampleclass source"
 DIAGNOSIS = "diagnosis cancertype cancertypedetailed tumortype oncotreecode icd10"
 SEX = "sex gender patientsex"
 SEVERAL = "has more than one patient or sample; give it to `oncopinion batch`"
-CONTEXT = f"{SAMPLE} {PATIENT} {SPECIMEN} {DIAGNOSIS} {SEX}"
+_KIND, _SITE = "specimentype specimen sampletype", "metastaticsite biopsysite specimensite"
+CONTEXT = f"{SAMPLE} {PATIENT} {SPECIMEN} {DIAGNOSIS} {SEX} {_SITE}"
 _ONE_VALUE = f"{SAMPLE} {PATIENT} patientname dob dateofbirth specimen"
 
 
@@ -44,6 +45,9 @@ def read_context(table: Table) -> Sample:
     titles = (*table.lines_above(), table.sheet)
     texts += [t for t in titles if vocabulary.SPECIMEN.find([t]) == pb.SPECIMEN_KIND_PLASMA]
     case.specimen.kind, case.specimen.description = other_material([*texts, sample.name])
+    if not case.specimen.kind:
+        case.specimen.description = "; ".join(table.values(_KIND)[:3])
+    case.specimen.body_site = "; ".join(table.values(_SITE)[:3])
     for key in DIAGNOSIS.split():
         for text in table.values(key):
             system = "oncotree" if key == "oncotreecode" else ""

@@ -43,6 +43,10 @@ def add_samples(case: pb.Case, samples: Sequence[Sample], *, linked: bool) -> No
             )
             case.notes.add(kind=pb.NOTE_KIND_ASSUMED, source=sample.source.name, message=message)
         sample.case.patient.id = case.patient.id or sample.case.patient.id
+        for field in ("description", "body_site"):  # One file's words must not hide another's.
+            texts = (getattr(part.specimen, field) for part in (case, sample.case))
+            if joined := "; ".join(dict.fromkeys(filter(None, texts))):
+                setattr(sample.case.specimen, field, joined)
         case.MergeFrom(sample.case)
     if names and not case.specimen.id:
         case.specimen.id = names.pop()
