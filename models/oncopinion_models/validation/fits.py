@@ -85,7 +85,8 @@ class Fits:
             return np.asarray((cohort.aligned(inputs).values - center) / spread, np.float32)
 
         known, unknown = scaled(train), np.concatenate([scaled(test) for test in tests])
-        is_clinical = np.array([one.layer == "clinical" for one in inputs])
+        # In a drug screen, what is known without the tumor is the drug.
+        is_clinical = np.array([one.layer in ("clinical", "drug") for one in inputs])
         outcome = self.outcome_of(train)
         plain = remembered(
             self.cache,
