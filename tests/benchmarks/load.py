@@ -4,12 +4,15 @@ import asyncio
 import itertools
 import os
 import re
+import signal
 import statistics
+import threading
 import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +24,7 @@ from oncopinion.client import Client
 from oncopinion.platform.settings import Settings
 from oncopinion.v1.gateway_pb2 import AskRequest
 from tests.benchmarks.interfaces import synthetic_reports, synthetic_scans
-from tests.conftest import RunningService
+from tests.conftest import RunningService, five_services
 
 _SECONDS, _DEADLINE = 20, 10
 
@@ -41,6 +44,29 @@ def _pinned(**settings):
             yield service
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@contextmanager
+def _inference_capped(**settings):
+    """To a quarter of one core, by stopping it for the rest of the time, as a CPU limit does."""
+    done = threading.Event()
+
+    def throttle(process):
+        while not done.wait(0.025):
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(0.075)
+            process.send_signal(signal.SIGCONT)
+
+    with (
+        TemporaryDirectory() as home,
+        five_services(Path(home), image_workers=1, **settings) as five,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(throttle, five["inference"].process)
+        try:
+            yield five["gateway"]
+        finally:
+            done.set()
 
 
 class Caller:
@@ -95,15 +121,19 @@ def _percentiles(times):
 
 
 def overload():
+    scans, reports = synthetic_scans(50, 1), partial(synthetic_reports, with_panel=False)
     workloads = {
-        "ultrasound images": (synthetic_scans(50, 1), 200),
-        "reports, 200 variants": (synthetic_reports(100, 200, with_panel=False), 400),
-        "reports, 7 variants": (synthetic_reports(500, 7, with_panel=False), 4000),
+        "images, inference capped": (_inference_capped, scans, 100),
+        "200 variants, one process": (_pinned, reports(100, 200), 400),
+        "images, one process": (_pinned, scans, 200),
+        "7 variants, one process": (_pinned, reports(500, 7), 4000),
     }
-    for name, (documents, count) in workloads.items():
-        with _pinned(load={"calls_per_second": 1e6}) as service:
+    for name, (start_up, documents, count) in workloads.items():
+        with start_up(load={"calls_per_second": 1e6}) as service:
             uvloop.run(Caller(service, documents).at_once(16, count // 10))
-            peak = count / uvloop.run(Caller(service, documents).at_once(64, count))
+            steady = Caller(service, documents)
+            seconds = uvloop.run(steady.at_once(min(count // 8, 64), count))
+            peak = len(steady.times("OK")) / seconds
             before, start = megabytes(service), time.perf_counter()
             caller = uvloop.run(Caller(service, documents).at_rate(5 * peak, _SECONDS))
             # The second half, when the queues are full.
@@ -156,12 +186,12 @@ def reports_beside_images():
 
 
 def flood_of_large_messages():
-    with _pinned(load={"max_mebibytes": 128}) as service:
-        before, caller = megabytes(service), Caller(service, [b"\0" * (32 << 20)])
-        uvloop.run(caller.at_once(40, 200))
-        refused, peak = len(caller.times("RESOURCE_EXHAUSTED")), megabytes(service, "VmHWM")
-        name = f"40 callers, 32 MiB each, 128 allowed; {refused} of 200 refused"
-        yield name, f"{before:.0f}; {peak:.0f} MB"
+    for callers in (40, 80):
+        with _pinned(load={"max_mebibytes": 128}) as service:
+            before, caller = megabytes(service), Caller(service, [b"\0" * (16 << 20)])
+            uvloop.run(caller.at_once(callers, 400))
+            memory = f"{before:.0f}; {megabytes(service, 'VmHWM'):.0f} MB"
+            yield f"{callers} callers, 16 MiB each, 128 allowed", memory
 
 
 def soak():

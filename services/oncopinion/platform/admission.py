@@ -5,7 +5,6 @@ import time
 from collections import deque
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from statistics import median_low
 from typing import NoReturn, Self
 
 from cachetools import LRUCache
@@ -19,7 +18,8 @@ from oncopinion.v1.registry_pb2 import Caller
 _REMEMBERED_CALLERS = 10_000
 _ONE_USERS_SHARE, _HEAVY_SHARE = 0.75, 0.5
 _FIRST_MESSAGES_AT_ONCE, _SLOW_MESSAGES = 6, 64
-_A_QUEUE, _SAMPLES, _LONGEST_WAIT = 16, 9, 0.4
+_A_QUEUE, _LONGEST_WAIT = 16, 0.4
+_LEAST_GAPS, _MOST_GAPS = 6, 128
 
 held: ContextVar["Place | None"] = ContextVar("held", default=None)
 
@@ -48,27 +48,27 @@ class _Account:
 
 
 class _Lane:
-    """Calls of one weight, and how long each has lately made those behind it wait."""
+    """Calls of one weight, and the pace at which they have lately left while there was a queue."""
 
     def __init__(self) -> None:
-        self.places: dict[Place, tuple[float, int]] = {}  # Oldest first.
-        self._waits: deque[float] = deque(maxlen=_SAMPLES)
+        self.places: dict[Place, None] = {}  # Oldest first.
+        self._gaps: deque[float] = deque(maxlen=_MOST_GAPS)
+        self._last_left: float | None = None
 
     def is_too_long_for(self, seconds: float) -> bool:
         """Otherwise an overloaded replica would work only on calls that are about to expire."""
-        ahead = len(self.places)
-        known = ahead >= _A_QUEUE and len(self._waits) == _SAMPLES
-        return known and ahead * median_low(self._waits) > _LONGEST_WAIT * seconds
-
-    def join(self, place: "Place") -> None:
-        self.places[place] = time.monotonic(), len(self.places) + 1
+        ahead, gaps = len(self.places), self._gaps
+        known = ahead >= _A_QUEUE and len(gaps) >= _LEAST_GAPS
+        return known and ahead * sum(gaps) / len(gaps) > _LONGEST_WAIT * seconds
 
     def leave(self, place: "Place") -> None:
-        since, position = self.places.pop(place)
+        del self.places[place]
+        now = time.monotonic()
+        if self._last_left is not None:
+            self._gaps.append(now - self._last_left)
+        self._last_left = now if len(self.places) >= _A_QUEUE else None
         if not self.places:
-            self._waits.clear()
-        elif position >= _A_QUEUE:
-            self._waits.append((time.monotonic() - since) / position)
+            self._gaps.clear()
 
 
 class Admission:
@@ -95,7 +95,7 @@ class Admission:
             self._refuse("rate", f"takes {limits.calls_per_second:g} calls a second from a caller")
         self._calls += 1
         account.calls += 1
-        self._light.join(place := Place(self, account, seconds))
+        self._light.places[place := Place(self, account, seconds)] = None
         return place
 
     def weigh(self, place: "Place", size: int) -> None:
@@ -132,7 +132,7 @@ class Admission:
         if len(self._heavy.places) >= most or account.heavy >= most * account.share:
             self._refuse("calls", "has too many images and large documents under way")
         self._require_time(self._heavy, place.seconds)
-        self._heavy.join(place)
+        self._heavy.places[place] = None
         account.heavy += 1
 
     def _require_time(self, lane: _Lane, seconds: float) -> None:

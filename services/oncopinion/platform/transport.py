@@ -7,7 +7,7 @@ import grpc
 
 from oncopinion.platform.certificates import Certificates, certificates_of
 from oncopinion.platform.errors import ConfigurationError
-from oncopinion.platform.limits import MAX_MESSAGE_BYTES
+from oncopinion.platform.limits import LIGHT_BYTES, MAX_MESSAGE_BYTES
 from oncopinion.platform.settings import Settings
 
 _LEAST_PENDING = 512
@@ -39,6 +39,9 @@ def new_server(settings: Settings) -> grpc.aio.Server:
     options = {
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+        # Otherwise gRPC takes in many megabytes of each call before anyone asks for them.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": LIGHT_BYTES,
         # A token may list hundreds of groups.
         "grpc.max_metadata_size": 64 << 10,
         "grpc.absolute_max_metadata_size": 64 << 10,
