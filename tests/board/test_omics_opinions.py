@@ -89,7 +89,11 @@ def test_a_model_runs_unasked_only_on_its_own_disease_and_data(ask, board):
     assert list(ask(record(LUNG, breast), expression())) == ["tumor-origin", PROGNOSIS, SUBTYPE]
     assert "No diagnosis names the organ" in board.connected.ask(expression()).warnings[0]
     assert "only for Breast" in ask(expression(), model=SUBTYPE)[SUBTYPE].prediction.cautions[0]
-    for documents in ([fhir.bundle(lung)], [fhir.bundle(lung, breast)]):
+    for documents in (
+        [fhir.bundle(lung)],
+        [fhir.bundle(lung, breast)],
+        [clinical(Diagnosis="DCIS")],
+    ):
         refusal = ask(*documents, expression(), model=SUBTYPE)[SUBTYPE].abstention
         assert refusal.reason == pb.ABSTENTION_REASON_OTHER_DISEASE
 
@@ -115,6 +119,9 @@ def secondary(code):
         ([clinical(Diagnosis="Breast cancer with bone mets")], "metastatic disease"),
         ([clinical(HER2="", Diagnosis="HER2-positive breast cancer")], "HER2 is positive"),
         ([clinical(HER2_FISH_ratio="4.2")], "HER2 is positive"),
+        ([clinical(Specimen="Recurrence")], "the specimen Recurrence"),
+        ([clinical(Stage="IIIC", Positive_nodes="0")], "with no positive node"),
+        ([clinical(Sex="Man")], "recorded as male"),
         ([clinical(Stage="0")], "has stage 0"),
         ([clinical(Diagnosis="Recurrent breast cancer")], "first, early, invasive"),
         ([clinical(Diagnosis="Intraductal carcinoma of breast")], "first, early, invasive"),

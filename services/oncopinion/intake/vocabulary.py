@@ -44,8 +44,8 @@ class Vocabulary(Generic[T]):
 
 
 SEXES = {
-    **dict.fromkeys(("female", "f", "248152002"), pb.SEX_FEMALE),
-    **dict.fromkeys(("male", "m", "248153007"), pb.SEX_MALE),
+    **dict.fromkeys(("female", "f", "woman", "248152002"), pb.SEX_FEMALE),
+    **dict.fromkeys(("male", "m", "man", "248153007"), pb.SEX_MALE),
 }
 
 STATUS = Vocabulary(

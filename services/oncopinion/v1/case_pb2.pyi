@@ -884,7 +884,7 @@ class Note(_message.Message):
     message: _builtins.str
     """The reason, in plain words."""
     unread: _builtins.str
-    """The characteristic whose result is given but not understood, if that is the reason."""
+    """The characteristic, or `diagnosis`, that is given but not understood, if that is the reason."""
     def __init__(
         self,
         *,

@@ -57,6 +57,12 @@ def _refusals(scope: Scope, case: case_pb2.Case, facts: Facts) -> Iterator[pb.Ab
             f"{others[0].display}. If the specimen is {disease}, giving that as the order's "
             "reason would lift this.",
         )
+    if own and not case.diagnoses and facts.unread("diagnosis"):
+        yield pb.Abstention(
+            reason=pb.ABSTENTION_REASON_OTHER_DISEASE,
+            message=f"The model is for {disease} only, and the diagnosis given is not recognized "
+            "as that. If it is, spell it out.",
+        )
     of_blood = case.specimen.kind in _OF_BLOOD and _BLOOD in own
     if not of_blood and (material := WRONG_SPECIMENS.get(case.specimen.kind)):
         yield pb.Abstention(
@@ -116,6 +122,11 @@ def _signs_of_another_course(case: case_pb2.Case, facts: Facts) -> Iterator[str]
         yield from (
             f"{o.name} {o.value}" for o in facts.ever(name) if o.value in ("0", "0is", "Tis", "T4d")
         )
+    nodes = facts.latest("positive nodes")
+    if nodes and not nodes.number and any(one.value == "IIIC" for one in facts.ever("stage")):
+        yield "stage IIIC with no positive node, as after neoadjuvant therapy"
+    if _ADVANCED.search(case.specimen.description):
+        yield f"the specimen {case.specimen.description}"
     for diagnosis in case.diagnoses:
         if diagnosis.recurrent:
             yield "a recurrence"

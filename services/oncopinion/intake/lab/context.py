@@ -58,4 +58,11 @@ def read_context(table: Table) -> Sample:
                     category=found.category,
                     cancer_types=found.types,
                 )
+    if table.values(DIAGNOSIS) and not case.diagnoses:
+        case.notes.add(
+            kind=pb.NOTE_KIND_LEFT_OUT,
+            source=table.source.name,
+            message="its diagnosis is not recognized as a cancer",
+            unread="diagnosis",
+        )
     return sample
