@@ -8,8 +8,9 @@ STUBS ?= services
 demo: .venv/serving
 	$(BIN)/oncopinion ask examples/synthetic-unknown-primary.json --report build/report.html
 
+# Two workers with a thread of torch for each core would spend their time waiting on each other.
 test: .venv/development
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # Adds the tests that need ../shared/data, other programs or a package index.
 test-all: .venv/development

@@ -116,13 +116,15 @@ class Container:
             raise ChildProcessError(self.log)
         return _content(self._output)
 
-    def terminate(self):
+    def terminate(self, number=signal.SIGTERM):
         pid = self.process.pid
         with suppress(FileNotFoundError, ProcessLookupError):
             for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-                os.kill(int(child), signal.SIGTERM)
+                os.kill(int(child), number)
 
     def kill(self):
+        if self.process.poll() is None:
+            self.terminate(signal.SIGKILL)  # A change of user has undone `--kill-child`.
         self.process.kill()
         self.process.wait()
 

@@ -252,7 +252,8 @@ def test_commands_that_meet_a_new_site_at_once_share_one_chain(new_site):
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: site.cli("ask", EXAMPLE), range(3)))
 
-    assert [run.stderr for run in runs] == ["", "", ""]
+    assert [run.returncode for run in runs] == [0, 0, 0]
+    assert all(not run.stderr or run.stderr.endswith("it is slow\n") for run in runs)  # MLflow.
     assert site.verify().head.sequence == C
 
 
