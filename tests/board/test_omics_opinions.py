@@ -338,3 +338,17 @@ def test_a_chart_with_expression_and_no_variants_gets_a_card(ask, board):
     risk = ask(FOLDER)[PROGNOSIS].prediction.survival.risk
     assert f"{PROGNOSIS}: {risk:.0%} risk of death from breast cancer" in card["summary"]
     assert all(said in card["detail"] for said in ("Treatment era", "No stage", "Luminal B"))
+
+
+def test_a_subtype_with_a_caution_about_the_case_is_not_confident(ask):
+    primary, spread = (
+        ask(FOLDER / "expression.tsv", facts, model=SUBTYPE)[SUBTYPE].prediction
+        for facts in (
+            (FOLDER / "clinical.csv").read_bytes(),
+            (FOLDER / "clinical.csv").read_bytes().replace(b"IIB", b"IV"),
+        )
+    )
+
+    assert spread.classes[0].label == primary.classes[0].label
+    assert any("metastatic" in caution for caution in spread.cautions)
+    assert (primary.confident, spread.confident) == (True, False)

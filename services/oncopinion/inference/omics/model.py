@@ -131,12 +131,11 @@ class OmicsModel(ServedModel):
         scores = outputs.scores.astype(np.float64)
         prediction = heads.predict(self.card, scores, float(outputs.score_change))
         prediction.basis.CopyFrom(self._sufficiency.basis(encoded, job.references))
-        gaps = list(self._sufficiency.gaps(encoded))
         prediction.cautions.extend(population.assumptions(self.card.scope, job.case, encoded.facts))
-        prediction.cautions.extend(gaps)
+        prediction.cautions.extend(self._sufficiency.gaps(encoded))
+        prediction.confident &= not prediction.cautions
         if self.card.scope.only_by_name:  # Such a model's labels are easily misread.
             prediction.cautions.append(self.card.intended_use)
-        prediction.confident &= not gaps
         if (
             self.card.drugs
             and prediction.HasField("estimate")
